@@ -1,0 +1,1 @@
+"""Events, file input, feature kernels, live state, history and their Feast views."""

@@ -1,0 +1,1 @@
+"""Releases in a Triton model repository, and the runtime that runs them."""

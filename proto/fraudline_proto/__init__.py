@@ -1,0 +1,1 @@
+"""The `fraudline.v1` protocol and its generated stubs."""

@@ -1,0 +1,1 @@
+"""The pipeline from events to decisions: live, replayed over history, and refreshed."""
