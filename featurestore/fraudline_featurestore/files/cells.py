@@ -37,6 +37,13 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.concat_batches(held) if held[1:] else held[0]
 
 
+def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow cannot filter the string views that Polars sends."""
+    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    columns = [c.cast(plain[c.type]) if c.type in plain else c for c in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
@@ -112,7 +119,7 @@ def as_id(cells: pa.Array, column: str, first_row: int) -> pa.Array:
         rounded = _cut_to_fifteen_digits(text)
     if pc.any(rounded).as_py():
         at = pc.index(rounded, True).as_py()
-        shape = re.sub(r"\d(?=[\d.,]*[eE])|\d(?=\d*[1-9])", "#", text[at].as_py())
+        shape = re.sub(r"^[^eE]*[1-9]", lambda m: re.sub(r"\d", "#", m[0]), text[at].as_py())
         raise InvalidInputError(
             f"The ids in {shown(column)} were rounded by a spreadsheet or a float column "
             f"(row {first_row + at + 1} reads {shown(shape)}), which merges different ids. "

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.files.cells import as_text, blank_rows, gathered
+from fraudline_featurestore.files.cells import as_text, blank_rows, gathered, without_views
 from fraudline_featurestore.files.headers import (
     CARD_LIKE,
     FAULT,
@@ -116,7 +116,7 @@ def raw_table(
     db.from_arrow(empty).create(TABLE)
     try:
         rows = 0
-        for batch in gathered(map(_without_views, reader)):
+        for batch in gathered(map(without_views, reader)):
             blank = blank_rows(batch.columns, batch.num_rows)
             if pc.any(blank).as_py():
                 batch = batch.filter(pc.invert(blank))
@@ -125,13 +125,6 @@ def raw_table(
         yield Raw(db, empty.schema)
     finally:
         db.execute(f"DROP TABLE {TABLE}")
-
-
-def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Arrow cannot filter the string views that Polars sends."""
-    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
-    columns = [c.cast(plain[c.type]) if c.type in plain else c for c in batch.columns]
-    return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 
 def settle(
