@@ -37,10 +37,15 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.concat_batches(held) if held[1:] else held[0]
 
 
+def empty_batch(columns: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in columns.types], schema=columns)
+
+
 def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Arrow cannot filter the string views that Polars sends."""
-    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    """Arrow cannot filter or join the string views that Polars sends."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     columns = [c.cast(plain[c.type]) if c.type in plain else c for c in batch.columns]
+    columns = [decoded(c) if pa.types.is_dictionary(c.type) else c for c in columns]
     return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 

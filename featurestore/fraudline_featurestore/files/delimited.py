@@ -1,8 +1,10 @@
 """Reads CSV and its kin as text, keeping each malformed line in its place."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from statistics import median_low
 
@@ -21,12 +23,11 @@ from fraudline_featurestore.files.tables import (
     header_row,
     text_columns,
 )
-from fraudline_featurestore.sql import literal, one_row
+from fraudline_featurestore.sql import literal
 
-# No cell equals `nullstr`, so a null is a cell that the line does not have.
-_LENIENT = """header = false, quote = '"', escape = '"', comment = '', strict_mode = false,
-    null_padding = true, parallel = false, nullstr = chr(1)"""
 _SPARE_CELLS = 8
+_END = "\x03end\x03"
+"""A line sent after the file's last. After an open quote, DuckDB may stop without a word."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,16 @@ def delimited_source(path: Path, encoding: str | None) -> Source:
     columns = text_columns([*shape.headers, FAULT])
 
     def batches() -> Batches:
-        above = shape.rows_above
-        with piped(path, text_chunks(path, encoding)) as (db, pipe):
+        above, rows, ended = shape.rows_above, 0, False
+        with piped(path, chain(text_chunks(path, encoding), [f"\n{_END}\n"])) as (db, pipe):
             for batch in db.execute(_query(pipe, shape)).to_arrow_reader(BATCH_ROWS // 2):
-                rows = _with_faults(batch.slice(min(above, batch.num_rows)))
-                yield pa.RecordBatch.from_arrays(rows, schema=columns)
-                above = 0
+                *cells, fault, lines, last = batch.slice(min(above, batch.num_rows)).columns
+                ended = bool(pc.any(last).as_py())
+                cells = _with_faults(cells, fault, lines)
+                yield pa.RecordBatch.from_arrays(cells, schema=columns)
+                above, rows = 0, rows + len(cells[0])
+        if not ended:
+            raise InvalidInputError(f"Row {rows + 1} of {path} opens a quote that is never closed.")
 
     return Source(path, columns, batches)
 
@@ -59,9 +64,7 @@ def _shape(path: Path, encoding: str | None) -> _Shape:
     head = "\n".join(lines[:HEAD_ROWS]) + "\n"
     if not head.strip():
         raise InvalidInputError(f"{path} is empty.")
-    with piped(path, [head]) as (db, pipe):
-        sniffed = f"sniff_csv({pipe}, {_LENIENT}, all_varchar = true, ignore_errors = true)"
-        (delimiter,) = one_row(db, f"SELECT Delimiter FROM {sniffed}")
+    delimiter = _delimiter(head)
     widest = max(line.count(delimiter) for line in lines[:HEAD_ROWS]) + 1
     with piped(path, [head]) as (db, pipe):
         padded = db.execute(f"FROM {_scan(pipe, delimiter, widest + _SPARE_CELLS)}").fetchall()
@@ -73,14 +76,30 @@ def _shape(path: Path, encoding: str | None) -> _Shape:
     return _Shape(delimiter, at + 1, rows[at], max(usual, len(rows[at])))
 
 
+def _delimiter(head: str) -> str:
+    """The one that splits most lines into equally many cells.
+
+    DuckDB's sniffer prefers the most cells, so decimal commas beat the semicolons between them.
+    """
+    lines = re.sub(r'"[^"\n]*"', "", head).split("\n")
+
+    def agreement(delimiter: str) -> int:
+        widths = Counter(line.count(delimiter) for line in lines if delimiter in line)
+        return max(widths.values(), default=0)
+
+    return max("\t|;,", key=agreement)
+
+
 def _scan(pipe: str, delimiter: str, width: int) -> str:
     columns = {f"c{n}": "VARCHAR" for n in range(width)}
-    return f"""read_csv({pipe}, {_LENIENT}, auto_detect = false, delim = {literal(delimiter)},
-        columns = {columns})"""
+    # No cell equals `nullstr`, so a null is a cell that the line does not have.
+    return f"""read_csv({pipe}, auto_detect = false, header = false, columns = {columns},
+        delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = false,
+        null_padding = true, parallel = false, nullstr = chr(1))"""
 
 
 def _query(pipe: str, shape: _Shape) -> str:
-    """The cells under the headers, the row's fault, and how many lines the fault covers."""
+    """The cells, the row's fault, how many lines it stands for, and whether it holds `_END`."""
     cells = [f"c{n}" for n in range(shape.most_cells + _SPARE_CELLS)]
     width = len(shape.headers)
     named = max(n for n, header in enumerate(shape.headers) if header.strip())
@@ -93,8 +112,9 @@ def _query(pipe: str, shape: _Shape) -> str:
                 WHEN broken THEN 'a quote on this line or an earlier one is not closed'
                 ELSE 'the line has ' || if(short, 'fewer', 'more') || ' cells than the header'
             END,
-            if(broken, len(string_split(rtrim(text, chr(10)), chr(10))), 1)
-        FROM (SELECT *, CASE WHEN NOT contains(text, chr(10)) THEN false
+            if(broken, len(regexp_extract_all(text, '.+')), 1) - last::INT, last
+        FROM (SELECT *, contains(text, '{_END}') AS last,
+            CASE WHEN NOT contains(text, chr(10)) THEN false WHEN last THEN true
                 ELSE short OR long OR {delimiters} >= ({breaks}) * {named} END AS broken
             FROM (SELECT *, concat({", ".join(cells)}) AS text, c{named} IS NULL AS short,
                     c{shape.most_cells} IS NOT NULL
@@ -102,11 +122,10 @@ def _query(pipe: str, shape: _Shape) -> str:
                 FROM {_scan(pipe, shape.delimiter, len(cells))}))"""
 
 
-def _with_faults(batch: pa.RecordBatch) -> list[pa.Array]:
+def _with_faults(cells: list[pa.Array], fault: pa.Array, lines: pa.Array) -> list[pa.Array]:
     """Empties malformed rows, in which a card number may be under any header."""
-    *cells, fault, lines = batch.columns
-    if fault.null_count == len(fault):
+    if fault.null_count == len(fault) and pc.sum(lines).as_py() == len(lines):
         return [*cells, fault]
     cells = [pc.if_else(pc.is_null(fault), column, NO_TEXT) for column in cells]
-    rows = np.repeat(np.arange(batch.num_rows), lines.to_numpy())
+    rows = np.repeat(np.arange(len(fault)), lines.to_numpy())
     return [column.take(rows) for column in (*cells, fault)]

@@ -10,7 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tomli_w
 
-from fraudline_featurestore.files.cells import as_text, as_value, gathered
+from fraudline_featurestore.files.cells import (
+    as_text,
+    as_value,
+    empty_batch,
+    gathered,
+    without_views,
+)
 from fraudline_featurestore.files.headers import FAULT, header_key, shown
 from fraudline_featurestore.files.labels import label_word, meanings
 from fraudline_featurestore.files.layouts import recognise
@@ -114,8 +120,8 @@ def draft_schema(reader: pa.RecordBatchReader) -> str:
     lines = [
         "# A draft: check every line. Only the columns named here reach a model.",
         'name = "custom"',
-        "# Required: the zone of the file's times.",
-        '# time_zone = "UTC"',
+        "# The zone of the file's times. A wrong one shifts every hour of day that a model sees.",
+        'time_zone = "UTC"',
         "# How long a label takes to be known, if no column says.",
         '# label_delay = "30d"',
         "",
@@ -127,7 +133,7 @@ def draft_schema(reader: pa.RecordBatchReader) -> str:
 
 
 def _sample(reader: pa.RecordBatchReader) -> list[_Column]:
-    batch = next(gathered(reader), pa.RecordBatch.from_pylist([], reader.schema))
+    batch = next(gathered(map(without_views, reader)), empty_batch(reader.schema))
     return [
         _Column(header.strip(), as_value(as_text(cells)))
         for header, cells in zip(batch.schema.names, batch.columns, strict=True)

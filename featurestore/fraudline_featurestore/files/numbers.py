@@ -5,23 +5,26 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.files.headers import listed, shown
-from fraudline_featurestore.files.raw import TABLE, Column, matches, settle
+from fraudline_featurestore.files.headers import shown
+from fraudline_featurestore.files.raw import Column, matches, settle
 from fraudline_featurestore.files.schema import DecimalMark
-from fraudline_featurestore.sql import literal
+from fraudline_featurestore.sql import literal, one_row
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = r"-?\d+(\.\d*)?" + _EXPONENT
+_CENTS = r"-?\d{1,15}([.,]\d\d?)?"
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}|[kK]r\.?|Rs\.?|zł|Kč|円|元"
 _DIGITS = r"[\d.,](?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?"
 _SIGNED = rf"[-+]? ?{_DIGITS}|{_DIGITS} ?-|\( ?{_DIGITS} ?\)"
 _EITHER_WAY = r"[1-9]\d{0,2}[.,]\d{3}"
+_THREE_DIGITS = "[.,\uff0c\uff0e]" + r"\p{Nd}{3}"
 _FORMS: dict[DecimalMark, str] = {
     ".": r"(\d*|[1-9]\d{0,2}([,' ]\d{2,3})*[,' ]\d{3})(\.\d*)?" + _EXPONENT,
     ",": r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?" + _EXPONENT,
 }
-# Typographic minus signs and apostrophes, and no-break and thin spaces.
-_TYPESET, _TYPED = "\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   "
+# Typographic minus signs and apostrophes, no-break and thin spaces, and full-width , - . / 0-9.
+_TYPESET = "\u2212\u2013\u2019\u00a0\u202f\u2009" + "".join(map(chr, range(0xFF0C, 0xFF1A)))
+_TYPED = "--'   ,-./0123456789"
 
 
 def number_values(columns: Sequence[Column], stated: DecimalMark | None) -> list[str]:
@@ -44,9 +47,10 @@ def number_values(columns: Sequence[Column], stated: DecimalMark | None) -> list
     def value(column: Column) -> str:
         if not column.is_text:
             return column.sql if column.kind == pa.float64() else "NULL::DOUBLE"
-        mark = stated
-        if mark is None and (doubt := column.first(matches(digits(column), _EITHER_WAY))):
-            mark = settle(column, texts, proofs)
+        mark: DecimalMark | None = "."
+        likely = f"regexp_matches({column.sql}, {literal(_THREE_DIGITS)})"
+        if doubt := column.first(f"if({likely}, {matches(digits(column), _EITHER_WAY)}, false)"):
+            mark = settle(column, texts, proofs, stated)
             if mark is None:
                 raise InvalidInputError(
                     f"The numbers in {shown(column.header)} could have decimals or thousands "
@@ -54,8 +58,10 @@ def number_values(columns: Sequence[Column], stated: DecimalMark | None) -> list
                 )
         if column.sql in plain and mark != ",":
             return f"try_cast({column.sql} AS DOUBLE)"
-        _require_one_currency(column)
-        return _spelled_value(column, mark or ".")
+        # The commonest spellings skip the full reading, which is ten times slower.
+        bare = f"trim({column.sql}, {literal(_only_currency(column).rstrip('.') + ' ')})"
+        return f"""CASE WHEN {matches(bare, _CENTS)} THEN replace({bare}, ',', '.')::DOUBLE
+            ELSE {_spelled_value(column, mark or ".")} END"""
 
     return [value(column) for column in columns]
 
@@ -71,7 +77,7 @@ def _digits(column: Column) -> str:
 
 def _spelled_value(column: Column, mark: DecimalMark) -> str:
     readings = {
-        ".": "translate(digits, ',''  ', '')",
+        ".": "translate(digits, ','' ', '')",
         ",": "translate(digits, ',.'' ', '.')",
     }
     order = sorted(_FORMS, key=lambda form: form != mark)
@@ -84,14 +90,18 @@ def _spelled_value(column: Column, mark: DecimalMark) -> str:
     return f"[{number} FOR signed IN [if({currency_inside}, NULL, {_signed(column)})]][1]"
 
 
-def _require_one_currency(column: Column) -> None:
-    found = column.db.execute(
-        f"""SELECT regexp_extract({column.sql}, {literal(_CURRENCY)}) AS sign, min("row") AS first
-        FROM {TABLE} WHERE sign != '' AND {matches(_signed(column), _SIGNED)}
-        GROUP BY sign ORDER BY first LIMIT 2"""
-    ).fetchall()
-    if len(found) > 1:
+def _only_currency(column: Column) -> str:
+    """The currency sign of a column, or an empty text. Refuses a second one."""
+    priced = f"regexp_matches({column.sql}, {literal(_CURRENCY)})"
+    number = matches(_signed(column), _SIGNED)
+    first = column.first(f"if({priced}, {number}, false)")
+    if first is None:
+        return ""
+    (sign,) = one_row(column.db, "SELECT regexp_extract(?, ?)", first.text, _CURRENCY)
+    other = f"NOT contains({column.sql}, {literal(sign)}) AND {priced}"
+    if second := column.first(f"if({other}, {number}, false)"):
         raise InvalidInputError(
-            f"{shown(column.header)} mixes currencies: {listed(sign for sign, _ in found)} "
-            f"(row {found[1][1] + 1}). Convert the amounts to the workspace's one currency."
+            f"{shown(column.header)} mixes currencies ({first}, {second}). "
+            "Convert the amounts to the workspace's one currency."
         )
+    return str(sign)

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -85,19 +86,22 @@ def piped(path: Path, chunks: Iterable[str]) -> Iterator[tuple[Database, str]]:
     }
     with ThreadPoolExecutor(1, "fraudline-pipe") as thread:
         pumping = thread.submit(pump)
-        failed = False
+        failure = None
         try:
             with duckdb.connect(config=config) as db:
                 db.execute("SET enable_progress_bar = false")
                 yield db, literal(f"/dev/fd/{outlet}")
-        except (duckdb.Error, OSError, pa.ArrowException):
-            # DuckDB's message quotes the line, card number and all.
-            failed = True
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            failure = str(error)
         finally:
             os.close(outlet)
-        pumping.result()
-    if failed:
+        # DuckDB took a pump that failed for the end of the file.
+        if fault := pumping.exception():
+            raise fault from None
+    if failure is not None:
+        # DuckDB's message quotes the line, card number and all.
+        line = re.search(r"Error on Line: (\d+)", failure)
         raise InvalidInputError(
-            f"{path} cannot be split into rows. Look for a quote that is never closed, or a line "
-            "of several megabytes."
-        )
+            f"{path} cannot be split into rows{f' from line {line[1]} on' if line else ''}. Look "
+            "for a quote that is never closed, or a line of several megabytes."
+        ) from None

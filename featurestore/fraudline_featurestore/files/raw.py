@@ -13,7 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.files.cells import as_text, blank_rows, gathered, without_views
+from fraudline_featurestore.files.cells import (
+    as_id,
+    as_text,
+    blank_rows,
+    empty_batch,
+    gathered,
+    without_views,
+)
 from fraudline_featurestore.files.headers import (
     CARD_LIKE,
     FAULT,
@@ -49,6 +56,9 @@ class Cells:
                 f"{shown(column)} holds {cells.type}, which cannot be read. "
                 "Save it as text, numbers or times."
             ) from None
+
+    def ids(self, column: str | None) -> pa.Array:
+        return self.read(column, lambda cells: as_id(cells, column or "", self.first_row))
 
 
 @dataclass(frozen=True)
@@ -111,7 +121,7 @@ def raw_table(
         rows = np.arange(first_row, first_row + batch.num_rows)
         return pa.table({"row": rows, "fault": cells.read(FAULT, as_text), **convert(cells)})
 
-    empty = converted(pa.RecordBatch.from_pylist([], reader.schema), 0)
+    empty = converted(empty_batch(reader.schema), 0)
     db.execute(f"DROP TABLE IF EXISTS {TABLE}")
     db.from_arrow(empty).create(TABLE)
     try:
@@ -131,18 +141,22 @@ def settle(
     column: Column,
     others: Sequence[Column],
     proofs: Callable[[Column], Mapping[Convention, str]],
+    stated: Convention | None,
 ) -> Convention | None:
-    """The one convention that a column's values prove, or failing any, the other columns'."""
-    for group in ([column], [other for other in others if other is not column]):
-        proven = {
-            convention
-            for member in group
-            for convention, condition in proofs(member).items()
-            if member.first(condition)
-        }
-        if proven:
-            return proven.pop() if len(proven) == 1 else None
-    return None
+    """The one convention that a column proves, or else the schema states, or the others prove."""
+
+    def proven(columns: Sequence[Column]) -> set[Convention]:
+        return {way for c in columns for way, proof in proofs(c).items() if c.first(proof)}
+
+    found = proven([column])
+    if stated and found and stated not in found:
+        raise InvalidInputError(
+            f"The schema states {stated!r}, but {shown(column.header)} is written "
+            f"{min(found)!r} ({column.first(proofs(column)[min(found)])}). "
+            "Pass this file a schema of its own with --schema."
+        )
+    found = {stated} if stated else found or proven([c for c in others if c is not column])
+    return found.pop() if len(found) == 1 else None
 
 
 def matches(text: str, pattern: str) -> str:

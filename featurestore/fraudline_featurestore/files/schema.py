@@ -122,7 +122,7 @@ class Schema(BaseModel):
             raise InvalidInputError(f"The schema is not valid: {faults}.") from None
 
     def to_toml(self) -> str:
-        settings = self.model_dump(exclude_defaults=True)
+        settings = self.model_dump(exclude_defaults=True, exclude_none=True)
         return tomli_w.dumps({key: _unwrapped(key, value) for key, value in settings.items()})
 
     @field_validator("time_zone")

@@ -3,21 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.fields import EARLIEST, LATEST, MAX_AMOUNT, MAX_NUMBER, MAX_TEXT
-from fraudline_featurestore.files.cells import as_category, as_date, as_id, as_value
+from fraudline_featurestore.files.cells import as_value
+from fraudline_featurestore.files.event_cells import EventCells
 from fraudline_featurestore.files.headers import find_column, header_key, listed, shown
 from fraudline_featurestore.files.labels import LabelColumns, label_value
 from fraudline_featurestore.files.numbers import number_values
 from fraudline_featurestore.files.raw import TABLE, Cells, Column, Raw, raw_table
 from fraudline_featurestore.files.schema import Schema
 from fraudline_featurestore.files.times import Times
-from fraudline_featurestore.keys import NO_KEY, Entity, Hasher
+from fraudline_featurestore.keys import NO_KEY, Hasher
 from fraudline_featurestore.sql import Database, literal, name, one_row
 
 EXAMPLES = 5
@@ -55,7 +54,7 @@ def stage_transactions(
     for column in (*schema.event_time, schema.amount):
         if find_column(headers, column) is None:
             raise InvalidInputError(f"There is no column {shown(column)} in {listed(headers)}.")
-    with raw_table(db, reader, schema.columns, partial(_event_cells, schema, hasher)) as raw:
+    with raw_table(db, reader, schema.columns, EventCells(schema, hasher)) as raw:
         db.execute(f"CREATE OR REPLACE TABLE {name(table)} AS {_events(raw, schema, zone)}")
         if raw.column("transaction_id", None).first("transaction_id IS NULL"):
             _number_repeats(db, name(table))
@@ -77,7 +76,7 @@ def stage_labels(
 
     def convert(cells: Cells) -> dict[str, pa.Array]:
         return {
-            "transaction_id": _ids(cells, found.transaction_id),
+            "transaction_id": cells.ids(found.transaction_id),
             "is_fraud": cells.read(found.is_fraud, as_value),
             "known_time": cells.read(found.known_time, as_value),
         }
@@ -111,57 +110,12 @@ def _label_columns(headers: Sequence[str], stored: Schema | None) -> LabelColumn
     if found.transaction_id is None:
         raise InvalidInputError(f"Labels need a column 'transaction_id', not {listed(headers)}.")
     for header in () if found.is_fraud else headers:
-        if re.fullmatch(r"(is.*|.*)(fraud|fraudulent|label|outcome|target)", header_key(header)):
+        if re.fullmatch(r".*(fraud|fraudulent|label|outcome|target)", header_key(header)):
             raise InvalidInputError(
                 f"{shown(header)} may hold verdicts. Name it 'is_fraud' if so, or remove it if "
                 "every row is a fraud."
             )
     return found
-
-
-def _event_cells(schema: Schema, hasher: Hasher, cells: Cells) -> dict[str, pa.Array]:
-    return {
-        "transaction_id": _ids(cells, schema.transaction_id),
-        "card": _keys(cells, schema.card_id, hasher, "card"),
-        "merchant": _keys(cells, schema.merchant_id, hasher, "merchant"),
-        "event_time": _time_cells(cells, schema.event_time),
-        "amount": cells.read(schema.amount, as_value),
-        "category": cells.read(schema.category, as_category),
-        **{f"numbers.{c}": cells.read(c, as_value) for c in schema.numbers},
-        **{f"dates.{c}": cells.read(c, as_date) for c in schema.dates},
-        **{f"categories.{c}": cells.read(c, as_category) for c in schema.categories},
-        "is_fraud": cells.read(schema.is_fraud, as_value),
-        "known_time": cells.read(schema.known_time, as_value),
-    }
-
-
-def _ids(cells: Cells, column: str | None) -> pa.Array:
-    return cells.read(column, partial(as_id, column=column or "", first_row=cells.first_row))
-
-
-def _keys(cells: Cells, columns: Sequence[str], hasher: Hasher, entity: Entity) -> pa.Array:
-    """Hashed ids; null marks one that is too long."""
-    parts = [_ids(cells, column) for column in columns] or [_ids(cells, None)]
-    ids = reduce(lambda a, b: pc.binary_join_element_wise(a, b, ":"), parts)
-    ids = ids.dictionary_encode(null_encoding="encode")
-    keys = [
-        NO_KEY if text is None else None if len(text) > MAX_TEXT else hasher.key(entity, text)
-        for text in ids.dictionary.to_pylist()
-    ]
-    return pa.array(keys, pa.int64()).take(ids.indices)
-
-
-def _time_cells(cells: Cells, columns: Sequence[str]) -> pa.Array:
-    if len(columns) == 1:
-        return cells.read(columns[0], as_value)
-    parts = [cells.read(column, as_category) for column in columns]
-    if len(parts) > 2:
-        parts[:3] = [pc.binary_join_element_wise(*parts[:3], "-")]
-    if len(parts) == 1:
-        return parts[0]
-    # A spreadsheet or pandas keeps a date as its midnight.
-    date = pc.replace_substring_regex(parts[0], r"[ T]00:00:00(\.0+)?$", "")
-    return pc.binary_join_element_wise(date, parts[1], " ")
 
 
 def _events(raw: Raw, schema: Schema, zone: str) -> str:
@@ -211,7 +165,7 @@ def _events(raw: Raw, schema: Schema, zone: str) -> str:
                 if({_in_range("instant")}, instant, NULL) AS event_time,
                 {", ".join([kept[0], category.sql, *kept[1:], *(c.sql for c in categories)])},
                 {is_fraud} AS is_fraud,
-                CASE WHEN known < instant THEN instant WHEN known IS NOT NULL THEN known
+                CASE WHEN {_in_range("known")} THEN greatest(known, event_time)
                     WHEN {_in_range("instant")}
                     THEN make_timestamptz(epoch_us(instant) + {delay}) END AS known_time,
                 {_error(faults)} AS error

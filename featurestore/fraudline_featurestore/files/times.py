@@ -20,6 +20,8 @@ _MICROSECONDS: dict[TimeUnit, int] = {
     "days": 86_400 * 10**6,
 }
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_ISO_ZONED = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+][01]\d(:[0-5]\d)?)"
+_USUAL = r"\d\d?[-/.]\d\d?[-/.]\d{4} \d\d?:\d\d(:\d\d)?"
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{8}|\d{1,4}[-/. ]+\d\d?[-/. ]+\d{1,4}|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d{2,4}"
@@ -57,9 +59,11 @@ class Times:
         """A TIMESTAMPTZ, null where it cannot be read."""
         if pa.types.is_timestamp(column.kind):
             return column.sql if column.kind.tz else self._placed(column.sql)
+        iso = self._placed(f"try_cast({column.sql} AS TIMESTAMP)")
         if self._is_iso(column):
-            return self._placed(f"try_cast({column.sql} AS TIMESTAMP)")
-        clock = self._clock(column)
+            return iso
+        order = self._order(column)
+        clock = _clock(order)
         offset = (
             "if(part.sign = '-', -1, 1) * (60 * coalesce(try_cast(part.hours AS INT), 0)"
             " + coalesce(try_cast(part.minutes AS INT), 0))"
@@ -67,7 +71,17 @@ class Times:
         placed = f"""[CASE WHEN part.utc = '' AND part.sign = '' THEN {self._placed("clock")}
             ELSE make_timestamptz(epoch_us(clock) - 60000000::BIGINT * {offset}) END
             FOR clock IN [{clock}]][1]"""
-        return f"coalesce({_with_parts(column, placed)}, {_unix_time(column)})"
+        spelled = f"coalesce({_unix_time(column)}, {_with_parts(column, placed)})"
+        if not column.is_text:
+            return spelled
+        # The commonest spellings skip the splitting into parts, which is ten times slower.
+        date = "%m/%d/%Y" if order == "month-first" else "%d/%m/%Y"
+        slashed = f"replace(replace({column.sql}, '-', '/'), '.', '/')"
+        usual = self._placed(f"try_strptime({slashed}, ['{date} %H:%M:%S', '{date} %H:%M'])")
+        return f"""CASE WHEN {matches(column.sql, _ISO)} THEN {iso}
+            WHEN {matches(column.sql, _ISO_ZONED)} THEN try_cast({column.sql} AS TIMESTAMPTZ)
+            WHEN {matches(column.sql, _USUAL)} THEN {usual}
+            WHEN {column.sql} IS NOT NULL THEN {spelled} END"""
 
     def counted(self, count: str, unit: TimeUnit, origin: datetime) -> str:
         """A count of units after an origin. Without an offset, both are on the local clock."""
@@ -91,7 +105,7 @@ class Times:
             date = f"""[CASE WHEN regexp_matches({text}, '\\d{{4}}') THEN day
                 ELSE (day + to_years(100 * floor(
                     (epoch({event_time}) - epoch(day)) / (36525.0 * 86400))::INT))::DATE END
-                FOR day IN [{_with_parts(column, self._clock(column))}::DATE]][1]"""
+                FOR day IN [{_with_parts(column, _clock(self._order(column)))}::DATE]][1]"""
         return f"({date} - DATE '1970-01-01')::DOUBLE"
 
     def _placed(self, clock: str) -> str:
@@ -102,35 +116,16 @@ class Times:
     def _is_iso(self, column: Column) -> bool:
         return column.is_text and not column.first(f"NOT {matches(column.sql, _ISO)}")
 
-    def _clock(self, column: Column) -> str:
-        """The TIMESTAMP that `part` spells, before any zone."""
-
-        def parsed(formats: Sequence[str]) -> str:
-            return f"try_strptime(words, {list(formats)})"
-
-        date = f"""[CASE WHEN {matches("words", r"(19|2[01])[0-9]{6}")} THEN {parsed(["%Y%m%d"])}
-            WHEN {matches("words", "[0-9]{4} .*")} THEN {parsed(["%Y %m %d", "%Y %b %d"])}
-            WHEN {matches("words", "[0-9 ]+")} THEN {parsed(_NUMERIC[self._order(column)])}
-            ELSE {parsed((*_NAMED, "%d%b%y", "%d%b%Y"))} END
-            FOR words IN [regexp_replace(part.day, '[-/., ]+', ' ', 'g')]][1]"""
-        hour = """CASE WHEN part.half = '' THEN part.hour::INT WHEN part.hour::INT <= 12
-            THEN part.hour::INT % 12 + if(lower(part.half) = 'pm', 12, 0) END"""
-        second = "coalesce(try_cast(replace(part.second, ',', '.') AS DECIMAL(18, 12)), 0)"
-        return f"""{date} + to_microseconds(CASE WHEN part.hour = '' THEN 0
-            WHEN part.hour::INT < 24 AND part.minute::INT < 60 AND {second} < 60
-            THEN (({hour}) * 60 + part.minute::INT) * 60000000::BIGINT
-                + trunc({second}::DECIMAL(30, 12) * 1000000)::BIGINT END)"""
-
     def _order(self, column: Column) -> DateOrder:
-        if self.order or not column.is_text:
-            return self.order or "day-first"
+        if not column.is_text:
+            return "day-first"
         first, second = (
             f"regexp_extract({column.sql}, '(\\d+){_GAP}(\\d+)', {n})::INT" for n in (1, 2)
         )
         in_doubt = f"""CASE WHEN {matches(column.sql, _YEAR_LAST)}
             THEN {first} != {second} OR {matches(column.sql, _SHORT_YEAR)} END"""
         doubt = column.first(in_doubt)
-        order = settle(column, self.columns, _order_proofs) if doubt else "day-first"
+        order = settle(column, self.columns, _order_proofs, self.order) if doubt else "day-first"
         if order is None:
             raise InvalidInputError(
                 f"The dates in {shown(column.header)} could be day-first or month-first, or mix "
@@ -138,6 +133,26 @@ class Times:
                 '"month-first" or "year-first" in a schema (--schema).'
             )
         return order
+
+
+def _clock(order: DateOrder) -> str:
+    """The TIMESTAMP that `part` spells, before any zone."""
+
+    def parsed(formats: Sequence[str]) -> str:
+        return f"try_strptime(words, {list(formats)})"
+
+    date = f"""[CASE WHEN {matches("words", r"(19|2[01])[0-9]{6}")} THEN {parsed(["%Y%m%d"])}
+        WHEN {matches("words", "[0-9]{4} .*")} THEN {parsed(["%Y %m %d", "%Y %b %d"])}
+        WHEN {matches("words", "[0-9 ]+")} THEN {parsed(_NUMERIC[order])}
+        ELSE {parsed((*_NAMED, "%d%b%y", "%d%b%Y"))} END
+        FOR words IN [regexp_replace(part.day, '[-/., ]+', ' ', 'g')]][1]"""
+    hour = """CASE WHEN part.half = '' THEN part.hour::INT WHEN part.hour::INT <= 12
+        THEN part.hour::INT % 12 + if(lower(part.half) = 'pm', 12, 0) END"""
+    second = "coalesce(try_cast(replace(part.second, ',', '.') AS DECIMAL(18, 12)), 0)"
+    return f"""{date} + to_microseconds(CASE WHEN part.hour = '' THEN 0
+        WHEN part.hour::INT < 24 AND part.minute::INT < 60 AND {second} < 60
+        THEN (({hour}) * 60 + part.minute::INT) * 60000000::BIGINT
+            + trunc({second}::DECIMAL(30, 12) * 1000000)::BIGINT END)"""
 
 
 def _order_proofs(column: Column) -> dict[DateOrder, str]:
