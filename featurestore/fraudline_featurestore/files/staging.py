@@ -165,7 +165,7 @@ def _events(raw: Raw, schema: Schema, zone: str) -> str:
                 if({_in_range("instant")}, instant, NULL) AS event_time,
                 {", ".join([kept[0], category.sql, *kept[1:], *(c.sql for c in categories)])},
                 {is_fraud} AS is_fraud,
-                CASE WHEN {_in_range("known")} THEN greatest(known, event_time)
+                CASE WHEN {_in_range("known")} THEN greatest(known, instant)
                     WHEN {_in_range("instant")}
                     THEN make_timestamptz(epoch_us(instant) + {delay}) END AS known_time,
                 {_error(faults)} AS error
