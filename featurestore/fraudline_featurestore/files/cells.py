@@ -19,6 +19,7 @@ THREE_DECIMALS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
 # What `str.strip` removes, and the NULs that pad fixed-width exports.
 _PADDING = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\0"
+_FAR = 6 * 10**16
 _ROUNDED = r"^-?\d([.,]\d+[eE]\+?|[eE]\+)\d{1,3}$"
 
 
@@ -72,6 +73,7 @@ def as_text(cells: pa.Array) -> pa.Array:
         return pa.array([v and str(UUID(bytes=v)) for v in cells.storage.to_pylist()], pa.string())
     text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     if pa.types.is_decimal(cells.type):
+        text = pc.replace_substring_regex(text, r"\.0+$", "")
         return pc.replace_substring_regex(text, THREE_DECIMALS, r"\10")
     return pc.if_else(pc.equal(text, ""), NO_TEXT, text)
 
@@ -93,7 +95,10 @@ def as_value(cells: pa.Array) -> pa.Array:
     cells = decoded(cells)
     kind = cells.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return cells.cast(pa.timestamp("us", getattr(kind, "tz", None) and "UTC"), safe=False)
+        times = cells.cast(pa.timestamp("us", getattr(kind, "tz", None) and "UTC"), safe=False)
+        # Far out of range either way, but no longer enough to overflow a calendar.
+        micros = pc.min_element_wise(times.cast(pa.int64()), _FAR, skip_nulls=False)
+        return pc.max_element_wise(micros, -_FAR, skip_nulls=False).cast(times.type)
     if pa.types.is_decimal(kind) or kind == pa.float32():
         # Through text, so that 4.97 is the same double as in a CSV file.
         return cells.cast(pa.string()).cast(pa.float64())

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median_low
 
@@ -13,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.files.cells import BATCH_ROWS, NO_TEXT
+from fraudline_featurestore.files.cells import NO_TEXT
 from fraudline_featurestore.files.headers import FAULT
-from fraudline_featurestore.files.piping import piped, text_chunks
+from fraudline_featurestore.files.piping import MAX_ROW, pieces, query_text
 from fraudline_featurestore.files.tables import (
     HEAD_ROWS,
     Batches,
@@ -27,7 +28,7 @@ from fraudline_featurestore.sql import literal
 
 _SPARE_CELLS = 8
 _END = "\x03end\x03"
-"""A line sent after the file's last. After an open quote, DuckDB may stop without a word."""
+"""A line sent after each piece. A row that is cut inside a quote takes it in."""
 
 
 @dataclass(frozen=True)
@@ -45,30 +46,38 @@ def delimited_source(path: Path, encoding: str | None) -> Source:
     columns = text_columns([*shape.headers, FAULT])
 
     def batches() -> Batches:
-        above, rows, ended = shape.rows_above, 0, False
-        with piped(path, chain(text_chunks(path, encoding), [f"\n{_END}\n"])) as (db, pipe):
-            for batch in db.execute(_query(pipe, shape)).to_arrow_reader(BATCH_ROWS // 2):
-                *cells, fault, lines, last = batch.slice(min(above, batch.num_rows)).columns
-                ended = bool(pc.any(last).as_py())
-                cells = _with_faults(cells, fault, lines)
-                yield pa.RecordBatch.from_arrays(cells, schema=columns)
-                above, rows = 0, rows + len(cells[0])
-        if not ended:
-            raise InvalidInputError(f"Row {rows + 1} of {path} opens a quote that is never closed.")
+        above, rows, open_row = shape.rows_above, 0, ""
+        # The empty piece at the end is the last chance of a quote that is still open.
+        for piece in chain(pieces(path, encoding), [""]):
+            if not (text := open_row + piece):
+                break
+            table = query_text(path, f"{text}{_END}\n", partial(_query, shape=shape))
+            *cells, fault, lines, taken = (column.combine_chunks() for column in table.columns)
+            if (unfinished := taken[-1].as_py()) is None:
+                raise InvalidInputError(f"{path} has a stray quote after row {rows}.")
+            open_row = "\n".join(text.rsplit("\n", unfinished + 1)[-unfinished - 1 :])
+            kept = slice(above, len(table) - bool(piece))
+            cells = _with_faults([c[kept] for c in cells], fault[kept], lines[kept])
+            yield pa.RecordBatch.from_arrays(cells, schema=columns)
+            above, rows = max(0, above - len(table) + 1), rows + len(cells[0])
+            if len(open_row) > MAX_ROW:
+                raise InvalidInputError(
+                    f"Row {rows + 1} of {path} opens a quote that is never closed."
+                )
 
     return Source(path, columns, batches)
 
 
 def _shape(path: Path, encoding: str | None) -> _Shape:
-    lines = next(text_chunks(path, encoding)).removeprefix("\ufeff").split("\n", HEAD_ROWS)
+    lines = "".join(islice(pieces(path, encoding), 2)).split("\n", HEAD_ROWS)
     head = "\n".join(lines[:HEAD_ROWS]) + "\n"
     if not head.strip():
         raise InvalidInputError(f"{path} is empty.")
     delimiter = _delimiter(head)
     widest = max(line.count(delimiter) for line in lines[:HEAD_ROWS]) + 1
-    with piped(path, [head]) as (db, pipe):
-        padded = db.execute(f"FROM {_scan(pipe, delimiter, widest + _SPARE_CELLS)}").fetchall()
-    rows = [list(takewhile(lambda cell: cell is not None, row)) for row in padded]
+    width = widest + _SPARE_CELLS
+    padded = query_text(path, head, lambda pipe: f"FROM {_scan(pipe, delimiter, width)}")
+    rows = [[cell for cell in row.values() if cell is not None] for row in padded.to_pylist()]
     at = header_row(path, rows)
     usual = median_low([len(row) for row in rows[at + 1 :]] or [0])
     if "\0" in "".join(rows[at]):
@@ -95,11 +104,12 @@ def _scan(pipe: str, delimiter: str, width: int) -> str:
     # No cell equals `nullstr`, so a null is a cell that the line does not have.
     return f"""read_csv({pipe}, auto_detect = false, header = false, columns = {columns},
         delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = false,
-        null_padding = true, parallel = false, nullstr = chr(1))"""
+        null_padding = true, parallel = false, nullstr = chr(1),
+        max_line_size = 24000000, buffer_size = 32000000)"""
 
 
 def _query(pipe: str, shape: _Shape) -> str:
-    """The cells, the row's fault, how many lines it stands for, and whether it holds `_END`."""
+    """The cells, the row's fault, its number of lines, and how many of them precede `_END`."""
     cells = [f"c{n}" for n in range(shape.most_cells + _SPARE_CELLS)]
     width = len(shape.headers)
     named = max(n for n, header in enumerate(shape.headers) if header.strip())
@@ -112,7 +122,8 @@ def _query(pipe: str, shape: _Shape) -> str:
                 WHEN broken THEN 'a quote on this line or an earlier one is not closed'
                 ELSE 'the line has ' || if(short, 'fewer', 'more') || ' cells than the header'
             END,
-            if(broken, len(regexp_extract_all(text, '.+')), 1) - last::INT, last
+            if(broken, len(regexp_extract_all(text, '.+')), 1) - last::INT,
+            if(last, len(string_split(split_part(text, '{_END}', 1), chr(10))) - 1, NULL)
         FROM (SELECT *, contains(text, '{_END}') AS last,
             CASE WHEN NOT contains(text, chr(10)) THEN false WHEN last THEN true
                 ELSE short OR long OR {delimiters} >= ({breaks}) * {named} END AS broken

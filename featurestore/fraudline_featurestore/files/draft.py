@@ -137,7 +137,8 @@ def _sample(reader: pa.RecordBatchReader) -> list[_Column]:
     return [
         _Column(header.strip(), as_value(as_text(cells)))
         for header, cells in zip(batch.schema.names, batch.columns, strict=True)
-        if header.strip() not in ("", FAULT) and not pa.types.is_nested(cells.type)
+        if header.strip() not in ("", FAULT)
+        and not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
     ]
 
 

@@ -1,4 +1,7 @@
-"""Hands a text file to DuckDB through a pipe: unpacked, in UTF-8, and never on disk."""
+"""Hands a text file to DuckDB through pipes: unpacked, in UTF-8, and never on disk.
+
+DuckDB keeps all that it has read from a pipe, so a file goes in pieces.
+"""
 
 import bz2
 import codecs
@@ -6,11 +9,10 @@ import gzip
 import io
 import lzma
 import os
-import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,11 @@ import duckdb
 import pyarrow as pa
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.sql import Database, literal
+from fraudline_featurestore.sql import literal
 
-CHUNK_BYTES = 1 << 20
+PIECE_BYTES = 4 << 20
+MAX_ROW = 1 << 20
+"""Characters that may wait for the end of their line, or for a closing quote."""
 
 
 def _only_member(path: Path) -> Any:
@@ -40,8 +44,20 @@ UNPACKERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def text_chunks(path: Path, encoding: str | None) -> Iterator[str]:
-    """A file's text, with every kind of line end as a line feed."""
+def pieces(path: Path, encoding: str | None) -> Iterator[str]:
+    """A file's text in runs of whole lines, each ending in a line feed. There is at least one."""
+    rest = ""
+    for number, chunk in enumerate(_decoded(path, encoding)):
+        text = rest + chunk if number else chunk.removeprefix("\ufeff")
+        lines, end, rest = text.rpartition("\n")
+        if len(rest) > MAX_ROW:
+            raise InvalidInputError(f"{path} has a line of over {MAX_ROW:,} characters.")
+        if end:
+            yield lines + end
+    yield rest + "\n"
+
+
+def _decoded(path: Path, encoding: str | None) -> Iterator[str]:
     encoding = encoding or "UTF-8"
     try:
         "".encode(encoding)
@@ -52,7 +68,7 @@ def text_chunks(path: Path, encoding: str | None) -> Iterator[str]:
     line = 1
     try:
         with unpack(path) if unpack else path.open("rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
+            while chunk := file.read(PIECE_BYTES):
                 yield decoder.decode(chunk)
                 line += chunk.count(b"\n")
             yield decoder.decode(b"", final=True)
@@ -69,15 +85,13 @@ def text_chunks(path: Path, encoding: str | None) -> Iterator[str]:
         raise InvalidInputError(f"{path} cannot be read: {error}") from None
 
 
-@contextmanager
-def piped(path: Path, chunks: Iterable[str]) -> Iterator[tuple[Database, str]]:
-    """A database that cannot spill, and a quoted name under which it can read `chunks` once."""
+def query_text(path: Path, text: str, query: Callable[[str], str]) -> pa.Table:
+    """Runs a query, given the quoted name under which it can read `text` once."""
     outlet, inlet = os.pipe()
 
     def pump() -> None:
         with suppress(BrokenPipeError), os.fdopen(inlet, "wb") as pipe:
-            for chunk in chunks:
-                pipe.write(chunk.encode())
+            pipe.write(text.encode())
 
     config: dict[str, Any] = {
         "temp_directory": "",
@@ -86,22 +100,14 @@ def piped(path: Path, chunks: Iterable[str]) -> Iterator[tuple[Database, str]]:
     }
     with ThreadPoolExecutor(1, "fraudline-pipe") as thread:
         pumping = thread.submit(pump)
-        failure = None
         try:
             with duckdb.connect(config=config) as db:
                 db.execute("SET enable_progress_bar = false")
-                yield db, literal(f"/dev/fd/{outlet}")
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
-            failure = str(error)
+                table = db.execute(query(literal(f"/dev/fd/{outlet}"))).to_arrow_table()
+        except duckdb.InvalidInputException:
+            # DuckDB's message quotes the line, card number and all.
+            raise InvalidInputError(f"{path} cannot be split into rows.") from None
         finally:
             os.close(outlet)
-        # DuckDB took a pump that failed for the end of the file.
-        if fault := pumping.exception():
-            raise fault from None
-    if failure is not None:
-        # DuckDB's message quotes the line, card number and all.
-        line = re.search(r"Error on Line: (\d+)", failure)
-        raise InvalidInputError(
-            f"{path} cannot be split into rows{f' from line {line[1]} on' if line else ''}. Look "
-            "for a quote that is never closed, or a line of several megabytes."
-        ) from None
+        pumping.result()
+    return table

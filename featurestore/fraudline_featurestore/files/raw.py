@@ -114,20 +114,23 @@ def raw_table(
     convert: Callable[[Cells], dict[str, pa.Array]],
 ) -> Iterator[Raw]:
     """Holds what `convert` makes of each batch, with `row` and the stream's own `fault`."""
-    positions = {c: find_column(reader.schema.names, c) for c in (*columns, FAULT)}
+    found = {c: find_column(reader.schema.names, c) for c in (*columns, FAULT)}
+    kept = sorted({at for at in found.values() if at is not None})
+    positions = {c: None if at is None else kept.index(at) for c, at in found.items()}
 
     def converted(batch: pa.RecordBatch, first_row: int) -> pa.Table:
         cells = Cells(batch, positions, first_row)
         rows = np.arange(first_row, first_row + batch.num_rows)
         return pa.table({"row": rows, "fault": cells.read(FAULT, as_text), **convert(cells)})
 
-    empty = converted(empty_batch(reader.schema), 0)
+    empty = converted(empty_batch(reader.schema).select(kept), 0)
     db.execute(f"DROP TABLE IF EXISTS {TABLE}")
     db.from_arrow(empty).create(TABLE)
     try:
         rows = 0
         for batch in gathered(map(without_views, reader)):
             blank = blank_rows(batch.columns, batch.num_rows)
+            batch = batch.select(kept)
             if pc.any(blank).as_py():
                 batch = batch.filter(pc.invert(blank))
             db.from_arrow(converted(batch, rows)).insert_into(TABLE)

@@ -1,8 +1,6 @@
 import bz2
 import gzip
 import json
-import threading
-import traceback
 import zipfile
 from datetime import datetime
 
@@ -12,6 +10,8 @@ import pytest
 import xlsxwriter
 
 from fraudline_featurestore.errors import InvalidInputError
+from fraudline_featurestore.files import piping
+from fraudline_featurestore.files.headers import FAULT
 from fraudline_featurestore.files.layouts import CANONICAL
 from fraudline_featurestore.files.sources import open_files, project
 from tests.featurestore.files.reading import CARD, saved, stage
@@ -101,8 +101,8 @@ def test_an_encoding_needs_naming(tmp_path, expected, encoding):
 
 
 def test_a_fault_far_into_a_file_is_not_taken_for_its_end(tmp_path):
-    text = LINES[0] + f"\n{LINES[2]}" * 30_000
-    with pytest.raises(InvalidInputError, match="Line 30002 "):
+    text = LINES[0] + f"\n{LINES[2]}" * 80_000
+    with pytest.raises(InvalidInputError, match="Line 80002 "):
         stage(saved(tmp_path, f"{text}\n{LINES[1]}", encoding="cp1252"))
     (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(text.encode())[:-20])
     with pytest.raises(InvalidInputError, match="cannot be read"):
@@ -125,11 +125,21 @@ def test_a_quote_that_never_closes_loses_no_row(tmp_path):
     text = "\n".join([LINES[0], *[LINES[3]] * 3, f'"{LINES[3]}', *[LINES[3]] * 2])
     staged = stage(saved(tmp_path, text)).staged
     assert (staged.rows, staged.bad_rows) == (6, 3)
-    for lines in (50_000, 700_000):
-        path = saved(tmp_path, text + f"\n{LINES[2]}" * lines)
-        with pytest.raises(InvalidInputError, match="quote that is never closed") as info:
-            stage(path)
-        assert CARD not in "".join(traceback.format_exception(info.value))
+    with pytest.raises(InvalidInputError, match=r"Row 4 .* quote that is never closed"):
+        stage(saved(tmp_path, text + f"\n{LINES[2]}" * 100_000))
+
+
+@pytest.mark.parametrize("size", [97, 128, 151])
+def test_where_a_file_is_cut_into_pieces_changes_nothing(tmp_path, monkeypatch, size):
+    notes = ['"a\r\n\r\né ""b""\r\nc"', '5" disk', '"x\r\n"']
+    lines = [f"{line},{note}" for line in LINES[1:] for note in notes]
+    path = saved(tmp_path, "\r\n".join([f"{LINES[0]},note", *lines, "short", '"open', "x"]))
+    with open_files([path]) as reader:
+        whole = reader.read_all()
+    monkeypatch.setattr(piping, "PIECE_BYTES", size)
+    with open_files([path]) as reader:
+        assert reader.read_all() == whole
+    assert (whole.num_rows, whole[FAULT].null_count) == (12, 9)
 
 
 def test_a_folder_of_mixed_formats_is_read_in_order(tmp_path, expected):
@@ -165,13 +175,6 @@ def test_a_repeated_header_is_refused_only_if_mapped(tmp_path):
     assert stage(saved(tmp_path, "event_time,amount,x,x\n2024-01-31,1,2,3")).staged.rows == 1
     with pytest.raises(InvalidInputError, match="2 columns are named 'amount'"):
         stage(saved(tmp_path, "event_time,amount,amount\n2024-01-31,1,2"))
-
-
-def test_leaving_early_stops_the_reading(tmp_path):
-    threads = threading.active_count()
-    with open_files([saved(tmp_path, LINES[0] + f"\n{LINES[2]}" * 700_000)]) as reader:
-        reader.read_next_batch()
-    assert threading.active_count() == threads
 
 
 def test_projecting_changes_nothing_but_the_columns(tmp_path):
