@@ -31,6 +31,10 @@ class Hasher:
         digest.update(text.encode())
         return int.from_bytes(digest.digest(), signed=True) or 1
 
+    def digest(self, content: bytes) -> bytes:
+        """Tells whether content is the same as before, without keeping what it may hold."""
+        return hashlib.blake2b(content, key=self._secret, digest_size=8, person=b"content").digest()
+
     @property
     def fingerprint(self) -> str:
         """Tells two secrets apart without giving either away."""

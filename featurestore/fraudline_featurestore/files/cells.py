@@ -1,6 +1,7 @@
 """Brings Arrow columns of any type to the few that staging parses, and keeps ids exact."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from uuid import UUID
 
@@ -19,6 +20,7 @@ THREE_DECIMALS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
 # What `str.strip` removes, and the NULs that pad fixed-width exports.
 _PADDING = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\0"
+_ZERO_FRACTION = r"^(-?[0-9]+)\.00?$"
 _FAR = 6 * 10**16
 _ROUNDED = r"^-?\d([.,]\d+[eE]\+?|[eE]\+)\d{1,3}$"
 
@@ -138,6 +140,22 @@ def as_id(cells: pa.Array, column: str, first_row: int) -> pa.Array:
     return _without_zero_fraction(text)
 
 
+def one_id(text: str) -> str:
+    """`as_id` for a request's field, so that it names the same card as in a file."""
+    text = _one_text(text)
+    return "" if text in MISSING_WORDS else text
+
+
+def one_category(text: str) -> str:
+    """`as_category` for a request's field."""
+    return unicodedata.normalize("NFC", _one_text(text))
+
+
+def _one_text(text: str) -> str:
+    text = text.strip(_PADDING)
+    return re.sub(_ZERO_FRACTION, r"\1", text) if text.endswith((".0", ".00")) else text
+
+
 def _cut_to_fifteen_digits(text: pa.Array) -> pa.Array:
     """A spreadsheet keeps 15 digits. Ten long ids that all end in zero are no accident."""
     long = pc.match_substring_regex(text, r"^-?\d{16,19}$")
@@ -154,7 +172,7 @@ def _without_zero_fraction(text: pa.Array) -> pa.Array:
     """pandas writes 5411 as `5411.0` once its column has a gap."""
     if not pc.any(pc.or_(pc.ends_with(text, ".0"), pc.ends_with(text, ".00"))).as_py():
         return text
-    return pc.replace_substring_regex(text, r"^(-?\d+)\.00?$", r"\1")
+    return pc.replace_substring_regex(text, _ZERO_FRACTION, r"\1")
 
 
 def blank_rows(columns: Iterable[pa.Array], rows: int) -> pa.Array:

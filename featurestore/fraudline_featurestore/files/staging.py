@@ -58,7 +58,7 @@ def stage_transactions(
         db.execute(f"CREATE OR REPLACE TABLE {name(table)} AS {_events(raw, schema, zone)}")
         if raw.column("transaction_id", None).first("transaction_id IS NULL"):
             _number_repeats(db, name(table))
-    return _summary(db, name(table))
+    return summary(db, name(table))
 
 
 def stage_labels(
@@ -102,7 +102,7 @@ def stage_labels(
                 {_error(faults)} AS error
             FROM (SELECT *, {instant} AS known FROM {TABLE})"""
         )
-    return _summary(db, name(table))
+    return summary(db, name(table))
 
 
 def _label_columns(headers: Sequence[str], stored: Schema | None) -> LabelColumns:
@@ -232,7 +232,8 @@ def _number_repeats(db: Database, table: str) -> None:
     )
 
 
-def _summary(db: Database, table: str) -> Staged:
+def summary(db: Database, table: str) -> Staged:
+    """Counts afresh, so it also sees errors that were marked after staging."""
     rows, bad_rows, labelled = one_row(
         db, f"SELECT count(*), count(error), count(is_fraud) FILTER (error IS NULL) FROM {table}"
     )

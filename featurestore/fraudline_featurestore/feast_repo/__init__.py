@@ -1,0 +1,1 @@
+"""The workspace as a Feast repository. Nothing else imports Feast, which is slow to load."""

@@ -1,0 +1,114 @@
+"""What a release needs of a transaction, and how a frame becomes the arrays that it runs on."""
+
+from datetime import timedelta
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fraudline_featurestore.events import category_code
+from fraudline_featurestore.fields import Fields
+from fraudline_featurestore.frame import Frame
+from fraudline_featurestore.kernels import extras, graph, merchants, tabular, traits
+from fraudline_featurestore.kernels.calendar import micros
+from fraudline_featurestore.kernels.catalogue import Feature
+from fraudline_featurestore.kernels.compiled import Array
+
+
+class InputSpec(BaseModel):
+    """Learned in training and pinned in the release."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    fields: Fields
+    required: tuple[str, ...]
+    """The event columns that training always had."""
+    label_delay: timedelta | None
+    """How late labels came in training. Without it, no feature reads a label."""
+    categories: tuple[str, ...]
+    norms: tuple[tuple[tuple[float, ...], ...], ...]
+    """For `traits.describe`: each of `categories`, then any other."""
+    risks: dict[str, dict[str, float]]
+    """For each of `fields.categories`, the known values and their log fraud lift."""
+    time_scales: tuple[timedelta, ...]
+    """One for each relation of the graph."""
+
+
+def fraud_window_delay(label_delay: timedelta | None) -> int:
+    """The delay as the merchant kernel takes it."""
+    if label_delay is None:
+        return merchants.NO_LABELS
+    return min(micros(label_delay), merchants.LONGEST_DELAY)
+
+
+def caller_name(column: str) -> str:
+    """How a request spells an event column. Dates travel as text, among the categories."""
+    kind, _, name = column.partition(".")
+    if name:
+        return f'{"numbers" if kind == "numbers" else "categories"}["{name}"]'
+    return f"{column}_id" if column in ("card", "merchant") else column
+
+
+class Encoder:
+    def __init__(self, spec: InputSpec) -> None:
+        self.spec = spec
+        self.label_delay = fraud_window_delay(spec.label_delay)
+        self._scales = np.array([micros(scale) for scale in spec.time_scales], np.float64)
+
+        codes = np.array([category_code(category) for category in spec.categories], np.int64)
+        order = np.argsort(codes)
+        self._codes = codes[order]
+        self._norms = np.array(spec.norms, np.float32)[[*order, -1]]
+
+        fields = spec.fields
+        places = fields.distance or ()
+        # Coordinates would only let the trees tell cardholders apart.
+        plain = [name for name in fields.numbers if name not in places]
+        self._plain = np.array([fields.numbers.index(name) for name in plain], np.int64)
+        self._dates = np.arange(len(fields.numbers), len(fields.numeric_columns))
+        self._places = np.array([fields.numbers.index(name) for name in places], np.int64)
+        risks = sorted(
+            (position << 32 | category_code(value), risk)
+            for position, name in enumerate(fields.categories)
+            for value, risk in spec.risks[name].items()
+        )
+        self._known_codes = np.array([code for code, _ in risks], np.int64)
+        self._risks = np.array([*(risk for _, risk in risks), 0.0])
+        self.features = (*tabular.FEATURES, *merchants.FEATURES, *_field_features(fields, plain))
+
+    def encode(self, frame: Frame) -> dict[str, Array]:
+        """`tabular` [B, T], and the graph's `neighbours` [B, R, N, F] and `weights` [B, R, N]."""
+        nodes = self.nodes(frame)
+        neighbours, weights = graph.neighbourhoods(nodes, self.edge_weights(frame), frame.at)
+        return {"tabular": self.tabular(frame, nodes), "neighbours": neighbours, "weights": weights}
+
+    def nodes(self, frame: Frame) -> Array:
+        return traits.describe(frame.events, frame.local, self._codes, self._norms)
+
+    def edge_weights(self, frame: Frame) -> Array:
+        return graph.edge_weights(frame.events, frame.depth, self._scales)
+
+    def tabular(self, frame: Frame, nodes: Array) -> Array:
+        out = np.empty((len(frame.at), len(self.features)), np.float32)
+        past = frame.events, frame.local, nodes, frame.depth, frame.at
+        tabular.fill(*past, frame.card_profiles, frame.merchant_profiles, out)
+        start, end = len(tabular.FEATURES), len(tabular.FEATURES) + len(merchants.FEATURES)
+        out[:, start:end] = frame.activity
+        if end < len(self.features):
+            own = frame.extras.numbers, frame.extras.codes, frame.local[frame.at]
+            layout = self._plain, self._dates, self._places, self._known_codes, self._risks
+            extras.fill(*own, *layout, out, end)
+        return out
+
+
+def _field_features(fields: Fields, plain: list[str]) -> list[Feature]:
+    def feature(kind: str, name: str, text: str) -> Feature:
+        inert = name.replace("{", "{{").replace("}", "}}")
+        return Feature(f"{kind}.{name}", f"FIELD_{name.upper()}", text.replace("$", inert))
+
+    distance = Feature("distance", "DISTANCE", "{value} km from the cardholder's address")
+    return [
+        *(feature("numbers", name, "$ is {value}") for name in plain),
+        *(feature("age", name, "{value} years since $") for name in fields.dates),
+        *([distance] if fields.distance else []),
+        *(feature("categories", name, "The value of $") for name in fields.categories),
+    ]

@@ -1,0 +1,20 @@
+"""How kernels are compiled, and the array types and time units that they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+SECOND = 1_000_000
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compiles without fast-math, so that a row's result never depends on its batch."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))

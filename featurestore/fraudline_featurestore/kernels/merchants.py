@@ -1,0 +1,155 @@
+"""Merchant activity: bounded daily counts, and the frauds known there at a given time."""
+
+import numpy as np
+
+from fraudline_featurestore.kernels.catalogue import Feature
+from fraudline_featurestore.kernels.compiled import DAY, Array, kernel
+
+DAYS = 128
+LONGEST_DELAY = 90 * DAY
+"""Fraud windows end at the label delay, or here if that is longer, so the counts cover them."""
+NO_LABELS = -1
+"""The label delay of a release that reads no labels."""
+FRAUDS_READ = 64
+FRAUDS_KEPT = 256
+
+ACTIVITY = np.dtype([("total", "<i8"), ("last_day", "<i8"), ("counts", "<u4", (DAYS,))])
+"""`counts[k]` is for the local day `last_day - k`."""
+FRAUD = np.dtype(
+    [("known", "<i8"), ("time", "<i8"), ("id", "<u4"), ("amount", "<f4"), ("until", "<i8")]
+)
+"""A transaction at `time` that counts as fraud from `known` up to `until`."""
+
+_WINDOWS = (1, 7, 30)
+COUNT_FEATURES = tuple(
+    Feature(f"merchant_count_{days}d", "MERCHANT_ACTIVITY", text)
+    for days, text in zip(
+        _WINDOWS,
+        (
+            "{value} transactions at this merchant yesterday",
+            "{value} transactions at this merchant in the past week",
+            "{value} transactions at this merchant in the past 30 days",
+        ),
+        strict=True,
+    )
+)
+_RECENT = "Fraud was recently reported at this merchant"
+FRAUD_FEATURES = tuple(
+    Feature(f"merchant_{name}", "MERCHANT_FRAUD", text)
+    for name, text in (
+        *((f"frauds_{days}d", "{value} recently reported frauds here") for days in _WINDOWS),
+        *((f"fraud_rate_{days}d", "This merchant's recent fraud rate") for days in _WINDOWS),
+        ("days_since_fraud", "A fraud at this merchant {value} days ago"),
+        ("days_since_first_fraud", "Fraud at this merchant since {value} days ago"),
+        ("days_since_genuine", _RECENT),
+        ("genuine_since_fraud", _RECENT),
+        ("genuine_since_first_fraud", _RECENT),
+        ("last_fraud_amount", _RECENT),
+        ("least_fraud_amount", _RECENT),
+    )
+)
+FEATURES = COUNT_FEATURES + FRAUD_FEATURES
+_COUNTS, _WIDTH = len(COUNT_FEATURES), len(FEATURES)
+
+
+@kernel
+def advance(
+    merchants: Array,
+    slots: Array,
+    times: Array,
+    local: Array,
+    frauds: Array,
+    spans: Array,
+    delay: int,
+    frauds_kept: int,
+) -> tuple[Array, Array, Array]:
+    """Reads each event's `FEATURES` from `merchants[slot]`, then counts the event there.
+
+    `frauds[spans[slot, 0]:spans[slot, 1]]` are the merchant's latest `frauds_kept`, in order.
+    Only closed days are read, so the order of one day's events does not matter. Also returns
+    whether anything evicted was needed, and how many events precede the event's day.
+    """
+    features = np.full((len(slots), _WIDTH), np.nan, np.float32)
+    evicted = np.zeros(len(slots), np.bool_)
+    settled = np.zeros(len(slots), np.int64)
+    known = frauds["known"]
+    for i in range(len(slots)):
+        if slots[i] < 0:
+            continue
+        merchant, today = merchants[slots[i]], local[i] // DAY
+        counts, last_day = merchant["counts"], merchant["last_day"]
+        for w in range(_COUNTS):
+            features[i, w] = _count(counts, last_day, today - _WINDOWS[w], today)
+        if delay != NO_LABELS:
+            start, end = spans[slots[i], 0], spans[slots[i], 1]
+            stop = start + np.searchsorted(known[start:end], times[i], side="right")
+            evicted[i] = end - start == frauds_kept and stop - start < FRAUDS_READ
+            recent = frauds[max(start, stop - FRAUDS_READ) : stop]
+            _read_frauds(counts, last_day, recent, times[i], local[i], delay, features[i, _COUNTS:])
+        if (local[i] - max(delay, 0)) // DAY - _WINDOWS[-1] <= last_day - DAYS:
+            evicted[i] |= merchant["total"] > counts.sum()
+        if today > last_day - DAYS:
+            settled[i] = merchant["total"] - _count(counts, last_day, today, last_day + 1)
+        _count_in(counts, last_day, today)
+        merchant["last_day"] = max(last_day, today)
+        merchant["total"] += 1
+    return features, evicted, settled
+
+
+@kernel
+def _count(counts: Array, last_day: int, first: int, stop: int) -> int:
+    """Events on the days from `first` up to `stop`."""
+    total = 0
+    for k in range(max(0, last_day - stop + 1), min(DAYS, last_day - first + 1)):
+        total += counts[k]
+    return total
+
+
+@kernel
+def _count_in(counts: Array, last_day: int, day: int) -> None:
+    if day > last_day:
+        for k in range(DAYS - 1, -1, -1):
+            counts[k] = counts[k - (day - last_day)] if k >= day - last_day else 0
+    if last_day - day < DAYS:
+        counts[max(0, last_day - day)] += 1
+
+
+@kernel
+def _read_frauds(
+    counts: Array, last_day: int, frauds: Array, time: int, local: int, delay: int, out: Array
+) -> None:
+    """Fills `FRAUD_FEATURES`. Windows end at the horizon, where labels have had time to come."""
+    horizon = time - delay
+    oldest_day, horizon_day = (local - delay) // DAY - _WINDOWS[-1], (local - delay) // DAY
+    first, last, least = time, -1, np.inf
+    out[:_COUNTS] = 0
+    for fraud in frauds:
+        if fraud["until"] <= time or fraud["time"] <= horizon - _WINDOWS[-1] * DAY:
+            continue
+        for w in range(_COUNTS):
+            out[w] += fraud["time"] > horizon - _WINDOWS[w] * DAY
+        if fraud["time"] >= last:
+            last, out[11] = fraud["time"], fraud["amount"]
+        first, least = min(first, fraud["time"]), min(least, fraud["amount"])
+
+    # The horizon's own day has matured only in part, and is not read while it is still open.
+    matured = 0.0
+    if horizon_day < local // DAY:
+        share = (local - delay) % DAY / DAY
+        matured = share * _count(counts, last_day, horizon_day, horizon_day + 1)
+    for w in range(_COUNTS):
+        seen = matured + _count(counts, last_day, horizon_day - _WINDOWS[w], horizon_day)
+        out[_COUNTS + w] = out[w] / max(seen, out[w], 1.0)
+    if last < 0:
+        return
+    first_day, fraud_day = (first + local - time) // DAY, (last + local - time) // DAY
+    genuine_day = min(first_day, horizon_day) - 1
+    while genuine_day > oldest_day and not _count(counts, last_day, genuine_day, genuine_day + 1):
+        genuine_day -= 1
+    out[6] = (time - last) / DAY
+    out[7] = (time - first) / DAY
+    out[8] = local / DAY - genuine_day
+    out[9] = _count(counts, last_day, fraud_day + 1, horizon_day)
+    out[9] += matured if fraud_day < horizon_day else 0.0
+    out[10] = _count(counts, last_day, first_day, horizon_day) + matured - out[2]
+    out[12] = least

@@ -1,0 +1,1 @@
+"""History in bulk, through DuckDB: loading it, replaying it, and taking snapshots."""

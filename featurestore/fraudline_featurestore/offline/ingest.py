@@ -1,0 +1,155 @@
+"""Loads staged transactions and labels into history and live state, without scoring them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import pyarrow as pa
+
+from fraudline_featurestore.events import pack_batch
+from fraudline_featurestore.files.layouts import is_label_file
+from fraudline_featurestore.files.staging import Staged, summary
+from fraudline_featurestore.kernels.calendar import Calendar
+from fraudline_featurestore.labels import Label
+from fraudline_featurestore.offline import timeline
+from fraudline_featurestore.offline.intake import (
+    Reading,
+    date_reports,
+    stage_reports,
+    stage_rows,
+)
+from fraudline_featurestore.progress import Progress
+from fraudline_featurestore.sql import Database, one_row
+from fraudline_featurestore.store import history
+from fraudline_featurestore.store.live import Kind, LiveStore
+from fraudline_featurestore.store.reports import Outcome, commit_labels
+from fraudline_featurestore.store.views import Arrival
+from fraudline_featurestore.workspace import Workspace
+
+_ROWS_ALONE = 100_000
+_ROWS_BESIDE_GATEWAY = 256
+"""A commit holds up Score for as long as it takes, so beside a gateway it is small."""
+
+
+@dataclass
+class Loaded:
+    added: int = 0
+    repeated: int = 0
+    labels: Counter[Outcome] = field(default_factory=Counter)
+    timeless: int = 0
+    """Labels without a known time."""
+
+    def commit_labels(self, live: LiveStore, labels: list[Label], now: int) -> None:
+        self.labels.update(commit_labels(live, labels, now))
+        self.timeless += sum(label.known_time is None for label in labels)
+
+
+def ingest(
+    workspace: Workspace,
+    reader: pa.RecordBatchReader,
+    reading: Reading,
+    now: int,
+    progress: Progress,
+) -> tuple[Staged, Loaded]:
+    """A file of transactions or of labels. With too many bad rows, nothing is loaded."""
+    stored, headers = workspace.facts.file_schema, reader.schema.names
+    with workspace.database() as db:
+        progress("Reading", None)
+        if reading.schema is None and is_label_file(headers, stored):
+            schema = reading.applied_to(stored, workspace)
+            staged = stage_reports(db, workspace, reader, schema)
+            timeline.merge(db, workspace)
+            date_reports(db, schema)
+            return staged, ingest_reports(db, workspace, now)
+        schema = reading.schema_for(headers, workspace)
+        stage_rows(db, workspace, reader, schema, now)
+        timeline.merge(db, workspace)
+        staged = summary(db, "rows")
+        staged.require_usable(workspace.settings.max_bad_share)
+        workspace.adopt(schema)
+        return staged, ingest_rows(db, workspace, now, progress)
+
+
+def ingest_rows(db: Database, workspace: Workspace, now: int, progress: Progress) -> Loaded:
+    """Commits the good staged `rows` in time order. If it is killed, running it again ends it."""
+    loaded = Loaded()
+    advance = progress(
+        "Loading history", one_row(db, "SELECT count(*) - count(error) FROM rows")[0]
+    )
+    query = 'FROM rows WHERE error IS NULL ORDER BY event_time, "row"'
+    columns = workspace.facts.fields.columns
+    with LiveStore(workspace) as live:
+        for batch in _commits(db, workspace, live, query, now):
+            rows = batch.select([name for name in columns.names if name in batch.schema.names])
+            labels = _labels(batch)
+            with live.writing():
+                added = _commit_transactions(live, workspace.calendar, rows, now)
+                loaded.commit_labels(live, labels, now)
+            loaded.added += added
+            loaded.repeated += len(batch) - added
+            advance(len(batch))
+    return loaded
+
+
+def ingest_reports(db: Database, workspace: Workspace, now: int) -> Loaded:
+    """Commits the good staged `reports`, in file order."""
+    loaded = Loaded()
+    query = 'FROM reports WHERE error IS NULL ORDER BY "row"'
+    with LiveStore(workspace) as live:
+        for batch in _commits(db, workspace, live, query, now):
+            labels = _labels(batch)
+            with live.writing():
+                loaded.commit_labels(live, labels, now)
+    return loaded
+
+
+def _commits(
+    db: Database, workspace: Workspace, live: LiveStore, query: str, now: int
+) -> Iterator[pa.RecordBatch]:
+    """The query's rows, in pieces of the size of one commit. Drains the journal as it fills."""
+    for number, batch in enumerate(db.execute(query).to_arrow_reader(_ROWS_ALONE), 1):
+        size = _ROWS_BESIDE_GATEWAY if workspace.is_served() else _ROWS_ALONE
+        for start in range(0, len(batch), size):
+            yield batch.slice(start, size)
+        if number % 4 == 0:
+            history.drain(workspace, live, now)
+    history.drain(workspace, live, now)
+
+
+def _commit_transactions(
+    live: LiveStore, calendar: Calendar, rows: pa.RecordBatch, now: int
+) -> int:
+    """Adds the rows whose ids are new, and returns how many those are."""
+    ids = rows["transaction_id"].to_pylist()
+    new: dict[str, int] = {}
+    for position, (id_, known) in enumerate(zip(ids, live.known(ids), strict=True)):
+        if known is None:
+            new.setdefault(id_, position)
+    if new:
+        rows, last = rows.take(list(new.values())), live.last_seq()
+        cards, events = rows["card"].to_numpy().tolist(), pack_batch(rows)
+        content = (
+            events["merchant"].tolist(),
+            events["time"].tolist(),
+            rows["amount"].to_numpy().tolist(),
+        )
+        live.add_ids(zip(new, count(last + 1), cards, *content))
+        live.append([history.bulk_entry(Kind.TRANSACTIONS, rows, last, now)])
+        Arrival(live, calendar, cards, events).record()
+    return len(new)
+
+
+def _labels(batch: pa.RecordBatch) -> list[Label]:
+    rows = batch.select(["transaction_id", "is_fraud", "known_time"]).filter(
+        batch["is_fraud"].is_valid()
+    )
+    known = rows["known_time"].cast(pa.int64())
+    return list(
+        map(
+            Label,
+            rows["transaction_id"].to_pylist(),
+            rows["is_fraud"].to_pylist(),
+            known.to_pylist(),
+        )
+    )

@@ -1,0 +1,151 @@
+"""Replays the timeline through the live kernels, to frame any of its transactions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from fraudline_featurestore.events import Extras
+from fraudline_featurestore.fields import Fields
+from fraudline_featurestore.frame import Frame
+from fraudline_featurestore.kernels import cards, merchants, profiles
+from fraudline_featurestore.kernels.calendar import Calendar
+from fraudline_featurestore.kernels.compiled import Array, kernel
+from fraudline_featurestore.keys import NO_KEY, Entity
+from fraudline_featurestore.labels import fraud_spells
+from fraudline_featurestore.offline.stream import Carried, by_key
+from fraudline_featurestore.sql import Database, name
+
+_SIDE = np.dtype(
+    [("activity", "<f4", (len(merchants.FEATURES),)), ("profile", "<f8", (profiles.WIDTH,))]
+)
+_NEVER_FULL = -1
+
+
+def replay(
+    db: Database, calendar: Calendar, fields: Fields, label_delay: int
+) -> Iterator[tuple[Array, Frame]]:
+    """Frames the transactions whose `seq` is in the table `targets`, a card after another.
+
+    Each sees what precedes it in `timeline`, the `verdicts` known by its time, and the profiles
+    that a punctual refresh would have published. Yields sequence numbers with their frame.
+    """
+    db.execute(
+        """CREATE OR REPLACE TABLE wanted AS
+        SELECT seq, card, merchant, event_time FROM timeline SEMI JOIN targets USING (seq)"""
+    )
+    _read_merchants(db, calendar, label_delay)
+    own = "".join(f", {name(column)}" for column in fields.numeric_columns + fields.text_columns)
+    query = f"""SELECT seq, card, merchant, event_time, amount, category, side {own}
+        FROM ({_relevant("card")}) LEFT JOIN sides USING (seq)"""
+    carried = Carried(profiles.PROFILE)
+    card, events, local = NO_KEY, np.empty(0, cards.EVENT), np.empty(0, np.int64)
+    for chunk in by_key(db, query, "card", calendar):
+        card_profiles, _ = chunk.advance_profiles(carried.states(chunk), calendar)
+        lead = len(events) if chunk.keys[0] == card else 0
+        events, local = np.r_[events[:lead], chunk.events], np.r_[local[:lead], chunk.local]
+        depth = _depths(np.r_[np.full(lead, chunk.slots[0]), chunk.slots])
+        wanted = chunk.batch["side"].is_valid()
+        if len(rows := np.flatnonzero(wanted)):
+            batch = chunk.batch.filter(wanted)
+            side = np.frombuffer(
+                batch["side"].cast(pa.binary(_SIDE.itemsize)).buffers()[1], _SIDE, len(rows)
+            )
+            kept, kept_depth, at = _within_context(depth, rows + lead)
+            yield (
+                batch["seq"].to_numpy().copy(),
+                Frame(
+                    events[kept],
+                    local[kept],
+                    kept_depth,
+                    at,
+                    side["activity"].copy(),
+                    card_profiles[rows],
+                    side["profile"].copy(),
+                    Extras.of_batch(batch, fields),
+                ),
+            )
+        tail = min(depth[-1] + 1, cards.CONTEXT)
+        card, events, local = chunk.keys[-1], events[-tail:], local[-tail:]
+    db.execute("DROP TABLE sides; DROP TABLE wanted")
+
+
+def merchant_frauds(db: Database) -> tuple[Array, Array]:
+    """Every spell of fraud in `timeline`, in the live view's order, and the merchant of each."""
+    found = db.execute(
+        """SELECT merchant, transaction_id, epoch_us(event_time), amount,
+            list((is_fraud, epoch_us(known_time)) ORDER BY first)
+        FROM timeline JOIN (
+            SELECT transaction_id, is_fraud, known_time, min(seq) AS first FROM verdicts
+            WHERE transaction_id IN (SELECT transaction_id FROM verdicts WHERE is_fraud)
+            GROUP BY ALL) USING (transaction_id)
+        GROUP BY ALL"""
+    ).fetchall()
+    spells = sorted((key, spell) for key, *reported in found for spell in fraud_spells(*reported))
+    keys = np.array([key for key, _ in spells], np.int64)
+    return np.array([spell for _, spell in spells], merchants.FRAUD), keys
+
+
+def _relevant(entity: Entity) -> str:
+    """The targets, and whatever shares their key and is not later than the last of them."""
+    return f"""FROM timeline WHERE {entity} != {NO_KEY}
+            AND {entity} IN (SELECT {entity} FROM wanted)
+            AND event_time <= (SELECT max(event_time) FROM wanted)
+        UNION ALL FROM timeline SEMI JOIN targets USING (seq) WHERE {entity} = {NO_KEY}"""
+
+
+def _read_merchants(db: Database, calendar: Calendar, delay: int) -> None:
+    """Makes the table `sides`: what each target found at its merchant, packed."""
+    frauds, fraud_keys = np.empty(0, merchants.FRAUD), np.empty(0, np.int64)
+    if delay != merchants.NO_LABELS:
+        frauds, fraud_keys = merchant_frauds(db)
+    db.execute("CREATE OR REPLACE TABLE sides (seq BIGINT, side BLOB)")
+    query = f"""SELECT seq, merchant, event_time, amount, '' AS category,
+            seq IN (SELECT seq FROM targets) AS wanted FROM ({_relevant("merchant")})"""
+    activity, totals = Carried(merchants.ACTIVITY), Carried(profiles.PROFILE)
+    for chunk in by_key(db, query, "merchant", calendar):
+        spans = np.c_[
+            fraud_keys.searchsorted(chunk.keys), fraud_keys.searchsorted(chunk.keys, "right")
+        ]
+        times = chunk.events["time"].copy()
+        side = np.empty(len(times), _SIDE)
+        side["activity"], _, _ = merchants.advance(
+            activity.states(chunk),
+            chunk.slots,
+            times,
+            chunk.local,
+            frauds,
+            spans,
+            delay,
+            _NEVER_FULL,
+        )
+        side["profile"], _ = chunk.advance_profiles(totals.states(chunk), calendar)
+        packed = pa.Array.from_buffers(
+            pa.binary(_SIDE.itemsize), len(side), [None, pa.py_buffer(side)]
+        )
+        rows = pa.table({"seq": chunk.batch["seq"], "side": packed}).filter(chunk.batch["wanted"])
+        db.from_arrow(rows).insert_into("sides")
+
+
+@kernel
+def _depths(slots: Array) -> Array:
+    depth = np.zeros(len(slots), np.int64)
+    for e in range(1, len(slots)):
+        if slots[e] >= 0 and slots[e] == slots[e - 1]:
+            depth[e] = depth[e - 1] + 1
+    return depth
+
+
+@kernel
+def _within_context(depth: Array, at: Array) -> tuple[Array, Array, Array]:
+    """The events that a target may read, their depths among themselves, and the targets' places."""
+    kept, kept_depth = np.empty(len(depth), np.int64), np.empty(len(depth), np.int64)
+    kept_at, size = np.empty(len(at), np.int64), 0
+    for i in range(len(at)):
+        start = at[i] - min(depth[at[i]], cards.CONTEXT)
+        for e in range(max(start, at[i - 1] + 1 if i else 0), at[i] + 1):
+            follows = size > 0 and kept[size - 1] == e - 1 and depth[e] > 0
+            kept[size], kept_depth[size] = e, kept_depth[size - 1] + 1 if follows else 0
+            size += 1
+        kept_at[i] = size - 1
+    return kept[:size], kept_depth[:size].copy(), kept_at

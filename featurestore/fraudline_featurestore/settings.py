@@ -1,0 +1,68 @@
+"""Settings: `fraudline.toml` in the workspace, overridden by `FRAUDLINE_*` variables."""
+
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from fraudline_featurestore.errors import InvalidInputError
+from fraudline_featurestore.files.schema import parse_duration
+
+
+def _duration(value: object) -> object:
+    try:
+        return parse_duration(value) if isinstance(value, str) else value
+    except InvalidInputError as error:
+        raise ValueError(str(error)) from None
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration), Field(ge=timedelta(0))]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FRAUDLINE_", extra="forbid", frozen=True)
+
+    hash_key: SecretStr | None = Field(None, min_length=16)
+    """The secret that card and merchant ids are hashed with. Without it, `hash.key` is used."""
+    snapshot_hours: int = Field(24, ge=1, le=24)
+    """Hours between snapshot cutoffs, a divisor of 24. Fixed when the workspace is made."""
+    retry_window: Duration = timedelta(days=7)
+    """How long a repeated transaction id gets its first answer."""
+    max_clock_lead: Duration = timedelta(hours=1)
+    """How far an event time may be ahead of the clock."""
+    label_maturity: Duration = timedelta(days=90)
+    """The age at which a transaction that nobody reported counts as genuine."""
+    max_bad_share: float = Field(0.01, ge=0, le=1)
+    """The share of bad rows above which `train` and `ingest` stop."""
+    duckdb_memory: str = Field("1GB", pattern=r"^\d+ ?[MG]i?B$")
+    """What DuckDB may hold in memory before it spills to the workspace's `scratch/`."""
+    max_genuine_targets: int = Field(600_000, ge=1_000)
+    """Above this many genuine rows, training samples them. All rows still serve as context."""
+    time_scales: tuple[Annotated[Duration, Field(gt=timedelta(0))], ...] = (timedelta(days=1),)
+    """The graph's relations: one Gaussian time kernel, and one embedding, for each scale."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings(home: Path) -> Settings:
+    path = home / "fraudline.toml"
+    try:
+        return Settings(**tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {})
+    except ValidationError as error:
+        # Not `str(error)`, which shows the value, and that may be the key.
+        faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise InvalidInputError(f"Bad setting in {path} or the environment. {faults}") from None
+    except ValueError as error:
+        raise InvalidInputError(f"Cannot read the settings in {path}: {error}") from None

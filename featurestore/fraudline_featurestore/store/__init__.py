@@ -1,0 +1,1 @@
+"""What a workspace keeps: live state, its journal, snapshots and Parquet history."""

@@ -1,0 +1,101 @@
+"""An SQLite file that several processes share, with tables of packed values by key."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fraudline_featurestore.durable import FileLock
+from fraudline_featurestore.errors import StorageError
+from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.workspace import FORMAT, check_format
+
+
+class SharedFile:
+    """One connection, for one thread at a time."""
+
+    def __init__(self, path: Path, tables: Sequence[str]) -> None:
+        self._path = path
+        # SQLite's own waiting is a poll with growing sleeps; a file lock wakes the waiter at once.
+        self._writer = FileLock(path.with_suffix(".lock"))
+        self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+        self._run = self._db.cursor().execute
+        if not self._version():
+            self._create(tables)
+        check_format(path, self._version())
+        self._run("PRAGMA synchronous = FULL")
+        self._run("PRAGMA cache_size = -200000")
+        self._run("PRAGMA journal_size_limit = 67108864")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+        self._writer.close()
+
+    @contextmanager
+    def writing(self, *, keep: bool = True) -> Iterator[None]:
+        """All that is written inside is on disk when this ends, or none of it is."""
+        with self._writer:
+            try:
+                self._run("BEGIN IMMEDIATE")
+                yield
+                self._run("COMMIT" if keep else "ROLLBACK")
+            except sqlite3.OperationalError as error:
+                raise StorageError(f"Cannot write {self._path.name}: {error}.") from error
+            finally:
+                if self._db.in_transaction:
+                    self._run("ROLLBACK")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """All that is read inside is of one moment."""
+        self._run("BEGIN")
+        try:
+            yield
+        finally:
+            self._run("COMMIT")
+
+    def values(self, table: str, keys: Sequence[int]) -> list[bytes]:
+        """Empty for a key that has none."""
+        query, run = f"SELECT value FROM {table} WHERE key = ?", self._run
+        return [row[0] if (row := run(query, (key,)).fetchone()) else b"" for key in keys]
+
+    def put_values(self, table: str, keys: Sequence[int], values: Sequence[bytes]) -> None:
+        self._db.executemany(
+            f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+            zip(keys, values, strict=True),
+        )
+
+    def states(self, table: str, keys: Sequence[int], dtype: np.dtype[Any]) -> Array:
+        """One writable record for each key, all zeros if the key is new."""
+        padded = [value.ljust(dtype.itemsize, b"\0") for value in self.values(table, keys)]
+        return np.frombuffer(bytearray().join(padded), dtype)
+
+    def put_states(self, table: str, keys: Sequence[int], states: Array) -> None:
+        # Most keys fill little of their record, so its trailing zeros are not stored.
+        raw, size = states.tobytes(), states.itemsize
+        values = [raw[start : start + size].rstrip(b"\0") for start in range(0, len(raw), size)]
+        self.put_values(table, keys, values)
+
+    def _version(self) -> int:
+        return int(self._run("PRAGMA user_version").fetchone()[0])
+
+    def _create(self, tables: Sequence[str]) -> None:
+        with self._writer:
+            self._run("PRAGMA journal_mode = WAL").fetchall()
+        with self.writing():
+            for table in tables:
+                self._run(f"CREATE TABLE IF NOT EXISTS {table}")
+            self._run(f"PRAGMA user_version = {FORMAT}")
+
+
+def keyed(table: str) -> str:
+    return f"{table} (key INTEGER PRIMARY KEY, value BLOB NOT NULL)"

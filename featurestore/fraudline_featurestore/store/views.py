@@ -1,0 +1,104 @@
+"""Reading and advancing the live views. Every call belongs inside `LiveStore.writing()`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fraudline_featurestore.events import Extras
+from fraudline_featurestore.frame import Frame
+from fraudline_featurestore.kernels import cards, merchants, profiles
+from fraudline_featurestore.kernels.calendar import Calendar
+from fraudline_featurestore.kernels.compiled import Array, kernel
+from fraudline_featurestore.keys import NO_KEY
+from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
+from fraudline_featurestore.store.snapshots import SnapshotStore, profile_view
+
+
+@dataclass(frozen=True, slots=True)
+class Soundness:
+    """For each event, how its context may fall short of what a replay of history would see."""
+
+    snapshot_time: Array
+    stale: Array
+    partial: Array
+
+
+class Arrival:
+    """A batch of new events, in order, with the state of their cards and merchants."""
+
+    def __init__(
+        self, live: LiveStore, calendar: Calendar, card_keys: Sequence[int], events: Array
+    ) -> None:
+        self._live, self._calendar, self._events = live, calendar, events
+        self._times = events["time"].copy()
+        self._local = calendar.local(self._times)
+        self._cutoffs = calendar.cutoffs(self._local)
+        self._card_keys, self._card_slots = _slots(card_keys)
+        self._merchant_keys, self._merchant_slots = _slots(events["merchant"].tolist())
+
+    def record(self) -> None:
+        """Adds the events to the live views."""
+        self._advance_cards(0)
+        self._advance_merchants(merchants.NO_LABELS)
+
+    def record_and_frame(
+        self, snapshots: SnapshotStore, extras: Extras, label_delay: int
+    ) -> tuple[Frame, Soundness]:
+        """Adds the events, and returns what each found, the earlier ones of the batch included."""
+        runs, depth, at, card_evicted, card_settled = self._advance_cards(cards.CONTEXT)
+        activity, merchant_evicted, merchant_settled = self._advance_merchants(label_delay)
+        with snapshots.reading():
+            published = snapshots.cutoff()
+            of_cards = snapshots.states(profile_view("card"), self._card_keys, profiles.PROFILE)
+            of_merchants = snapshots.states(
+                profile_view("merchant"), self._merchant_keys, profiles.PROFILE
+            )
+        soundness = Soundness(
+            np.minimum(self._cutoffs, published),
+            self._cutoffs > published,
+            card_evicted | merchant_evicted,
+        )
+        marks = self._cutoffs, soundness.stale, soundness.partial
+        card_rows = profiles.choose(of_cards, self._card_slots, card_settled, *marks)
+        merchant_rows = profiles.choose(
+            of_merchants, self._merchant_slots, merchant_settled, *marks
+        )
+        local = self._calendar.local(runs["time"].copy())
+        return Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras), soundness
+
+    def _advance_cards(self, context: int) -> tuple[Array, Array, Array, Array, Array]:
+        states = self._live.states(CARDS, self._card_keys, cards.CARD)
+        found = cards.advance(states, self._card_slots, self._events, self._cutoffs, context)
+        self._live.put_states(CARDS, self._card_keys, states)
+        return found
+
+    def _advance_merchants(self, delay: int) -> tuple[Array, Array, Array]:
+        keys, slots = self._merchant_keys, self._merchant_slots
+        states = self._live.states(MERCHANTS, keys, merchants.ACTIVITY)
+        lists = (
+            [b""] * len(keys) if delay == merchants.NO_LABELS else self._live.values(FRAUDS, keys)
+        )
+        frauds = np.frombuffer(bytearray().join(lists), merchants.FRAUD)
+        spans = _spans(np.array([len(packed) for packed in lists], np.int64) // frauds.itemsize)
+        found = merchants.advance(
+            states, slots, self._times, self._local, frauds, spans, delay, merchants.FRAUDS_KEPT
+        )
+        self._live.put_states(MERCHANTS, keys, states)
+        return found
+
+
+def _slots(keys: Sequence[int]) -> tuple[list[int], Array]:
+    """The distinct keys, and where each of `keys` stands among them; -1 for a missing one."""
+    places = {NO_KEY: -1}
+    slots = [places.setdefault(key, len(places) - 1) for key in keys]
+    return list(places)[1:], np.array(slots, np.int64)
+
+
+@kernel
+def _spans(lengths: Array) -> Array:
+    spans, start = np.empty((len(lengths), 2), np.int64), 0
+    for k in range(len(lengths)):
+        spans[k, 0], spans[k, 1] = start, start + lengths[k]
+        start += lengths[k]
+    return spans
