@@ -1,0 +1,106 @@
+"""A release's manifest: all that serving knows of a model."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+_TINY = 1e-30
+
+
+class ReleaseError(Exception):
+    """A release is damaged, or is not one that this version can run."""
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Tensor(_Frozen):
+    """A float32 array. `dims` leaves out the batch axis."""
+
+    name: str
+    dims: tuple[int, ...]
+
+
+class Step(_Frozen):
+    """One model file. Its inputs are the release's inputs, or outputs of the steps before."""
+
+    name: str
+    kind: Literal["torchscript", "lightgbm"]
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    sha256: str
+
+
+class Attribution(_Frozen):
+    """One input of the last step, and what an alert says when it drives the score."""
+
+    name: str
+    reason: str
+    text: str
+
+
+class Calibration(_Frozen):
+    """Platt scaling: the score is sigmoid(slope * logit(last step's output) + intercept)."""
+
+    slope: float
+    intercept: float
+
+    def scores(self, chances: NDArray[Any]) -> NDArray[np.float64]:
+        """From the last step's [B, 2] chances of genuine and of fraud."""
+        odds = (chances[:, 1].astype(np.float64) + _TINY) / (chances[:, 0] + _TINY)
+        scores: NDArray[np.float64] = 1 / (1 + np.exp(-self.intercept) * odds**-self.slope)
+        return scores
+
+
+class OperatingPoint(_Frozen):
+    """What flagging every score at or above `threshold` did on the validation period."""
+
+    threshold: float
+    false_positive_rate: float
+    recall: float
+    precision: float
+
+
+class Training(_Frozen):
+    first_time: datetime
+    last_time: datetime
+    """Every labelled row between the two served to fit or to validate."""
+    validation_start: datetime
+    targets: int
+    frauds: int
+    validation_frauds: int
+    validation_average_precision: float
+    seed: int
+
+
+class Manifest(_Frozen):
+    format: int = FORMAT
+    model: str
+    release: str
+    created: datetime
+    key_fingerprint: str
+    training: Training
+    steps: tuple[Step, ...]
+    features: tuple[Attribution, ...]
+    """In the order in which the last step takes them."""
+    calibration: Calibration
+    best_f1: OperatingPoint
+    operating_points: tuple[OperatingPoint, ...]
+    """From the highest threshold down."""
+    example: dict[str, Any]
+    """Typical values of the event columns."""
+    inputs: dict[str, Any]
+    """How the feature store makes the input arrays. It is the feature store's to read."""
+
+    def step_model(self, step: Step) -> str:
+        """Steps are Triton models of their own, as versions of one model cannot differ in dims."""
+        return f"{self.release}-{step.name}"
+
+    def within(self, budget: float) -> OperatingPoint:
+        """The point that catches most while flagging at most this share of genuine rows."""
+        return [p for p in self.operating_points if p.false_positive_rate <= budget][-1]

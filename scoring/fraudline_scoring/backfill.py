@@ -1,0 +1,91 @@
+"""Scores a file as Score would have, point-in-time, without changing any live state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fraudline_featurestore.decisions import VERDICTS
+from fraudline_featurestore.kernels.calendar import micros
+from fraudline_featurestore.offline import timeline
+from fraudline_featurestore.offline.intake import Reading, stage_rows
+from fraudline_featurestore.offline.replay import replay
+from fraudline_featurestore.progress import Progress, silent
+from fraudline_featurestore.sql import Database, one_row
+from fraudline_featurestore.workspace import Workspace
+from fraudline_scoring.serving import Model
+
+_BATCH_ROWS = 8_192
+_REASON_SEPARATOR = "; "
+
+
+@dataclass(frozen=True)
+class Backfilled:
+    release: str
+    rows: int
+    failed_rows: int
+    trained_rows: int
+    """Rows that the release was trained on. Their scores flatter it."""
+    batches: Iterator[pa.RecordBatch]
+    """At least one. There is a row for each input row, in input order."""
+
+
+@contextmanager
+def backfill(
+    workspace: Workspace,
+    model: Model,
+    reader: pa.RecordBatchReader,
+    now: int,
+    *,
+    reading: Reading,
+    reasons: bool = False,
+    progress: Progress = silent,
+) -> Iterator[Backfilled]:
+    manifest, spec = model.release.manifest, model.release.spec
+    schema = reading.schema_for(reader.schema.names, workspace)
+    with workspace.database() as db:
+        progress("Reading", None)
+        stage_rows(db, workspace, reader, schema, now, spec.required)
+        timeline.merge(db, workspace)
+        db.execute("CREATE TABLE targets AS SELECT DISTINCT seq FROM placed WHERE seq IS NOT NULL")
+        _score_targets(db, workspace, model, reasons, progress)
+        first, last = map(micros, (manifest.training.first_time, manifest.training.last_time))
+        rows, failed, trained = one_row(
+            db,
+            """SELECT count(*), count(error), count(held) FILTER (
+                error IS NULL AND epoch_us(event_time) BETWEEN ? AND ?) FROM rows""",
+            first,
+            last,
+        )
+        yield Backfilled(manifest.release, rows, failed, trained, _in_input_order(db, reasons))
+
+
+def _score_targets(
+    db: Database, workspace: Workspace, model: Model, reasons: bool, progress: Progress
+) -> None:
+    release = model.release
+    advance = progress("Scoring", one_row(db, "SELECT count(*) FROM targets")[0])
+    db.execute("CREATE TABLE scores (seq BIGINT, score DOUBLE, verdict TINYINT, reasons VARCHAR)")
+    frames = replay(db, workspace.calendar, release.spec.fields, release.encoder.label_delay)
+    for seqs, frame in frames:
+        scores, features = release.score(frame)
+        verdicts = model.thresholds.verdicts(scores)
+        texts = np.full(len(seqs), None)
+        for row, notes in (release.reasons(features, verdicts) if reasons else {}).items():
+            texts[row] = _REASON_SEPARATOR.join(f"{code}: {text}" for code, text in notes)
+        columns = [seqs, scores, verdicts, pa.array(texts, pa.string())]
+        db.from_arrow(pa.table(columns, ["seq", "score", "verdict", "reasons"])).insert_into(
+            "scores"
+        )
+        advance(len(seqs))
+
+
+def _in_input_order(db: Database, reasons: bool) -> Iterator[pa.RecordBatch]:
+    reader = db.execute(
+        f"""SELECT transaction_id, score, {list(VERDICTS)}[verdict + 1] AS decision, error
+            {", reasons" * reasons} FROM placed LEFT JOIN scores USING (seq) ORDER BY "row" """
+    ).to_arrow_reader(_BATCH_ROWS)
+    yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
+    yield from reader

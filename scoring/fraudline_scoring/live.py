@@ -1,0 +1,172 @@
+"""Scores transactions as they arrive, and stores each answer with its new state first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from fraudline_featurestore import decisions
+from fraudline_featurestore.decisions import VERDICTS, Decision, Note
+from fraudline_featurestore.errors import (
+    AlreadyExistsError,
+    FraudlineError,
+    InvalidInputError,
+    NotFoundError,
+)
+from fraudline_featurestore.events import Extras, pack_events
+from fraudline_featurestore.labels import Label
+from fraudline_featurestore.offline.timeline import OTHER_CONTENT
+from fraudline_featurestore.store.live import Entry, Kind, Known, LiveStore
+from fraudline_featurestore.store.reports import Outcome, commit_labels
+from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.views import Arrival
+from fraudline_featurestore.workspace import Workspace
+from fraudline_scoring.door import Admitted
+from fraudline_scoring.release import Thresholds
+from fraudline_scoring.serving import Model
+
+Answer = Decision | FraudlineError
+
+_REHEARSALS = 4
+"""TorchScript optimises a module during its first calls."""
+_NO_ANSWER = "was ingested without a score, or was answered longer ago than the retry window"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    admitted: Admitted
+    model: Model
+
+
+class LiveScorer:
+    """For one thread at a time."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._calendar = workspace.calendar
+        self.live = LiveStore(workspace)
+        self._snapshots = SnapshotStore(workspace)
+
+    def close(self) -> None:
+        self.live.close()
+        self._snapshots.close()
+
+    def score(self, requests: Sequence[Request], now: int) -> list[Answer]:
+        """Equal to scoring each alone, in order, but with one commit. A bad one changes nothing."""
+        with self.live.writing():
+            return self._answer(requests, now)
+
+    def rehearse(self, request: Request, now: int) -> None:
+        """Takes a request along the whole path of an alert, and keeps nothing."""
+        alerting = replace(request.model, thresholds=Thresholds(0, 0))
+        for _ in range(_REHEARSALS):
+            with self.live.writing(keep=False):
+                self._decide(alerting, [(request, ())], now)
+
+    def _answer(self, requests: Sequence[Request], now: int) -> list[Answer]:
+        ids = [request.admitted.event.transaction_id for request in requests]
+        first: dict[str, Answer] = {}
+        new: dict[str, tuple[Request, tuple[Note, ...]]] = {}
+        refused: dict[int, Answer] = {}
+        for row, (id_, request, known) in enumerate(
+            zip(ids, requests, self.live.known(ids), strict=True)
+        ):
+            if known:
+                first[id_] = self._stored(known) or AlreadyExistsError(
+                    f"transaction_id {_NO_ANSWER}"
+                )
+            elif id_ not in new:
+                try:
+                    new[id_] = request, request.model.expectations.check(request.admitted.event)
+                except InvalidInputError as error:
+                    refused[row] = error
+        for model, run in groupby(new.values(), lambda entry: entry[0].model):
+            for decision in self._decide(model, list(run), now):
+                first[decision.event.transaction_id] = decision
+        return [
+            refused.get(row) or _if_same(first[id_], request.admitted)
+            for row, (id_, request) in enumerate(zip(ids, requests, strict=True))
+        ]
+
+    def report(self, labels: Sequence[Label], now: int) -> list[Outcome]:
+        with self.live.writing():
+            return commit_labels(self.live, labels, now)
+
+    def decision(self, transaction_id: str) -> Decision:
+        (known,) = self.live.known([transaction_id])
+        if known is None:
+            raise NotFoundError("transaction_id is not known")
+        if (decision := self._stored(known)) is None:
+            raise NotFoundError(f"transaction_id {_NO_ANSWER}")
+        return decision
+
+    def _stored(self, known: Known) -> Decision | None:
+        payload = self.live.decision(known.seq)
+        return decisions.decode(payload) if payload else None
+
+    def _decide(
+        self, model: Model, run: list[tuple[Request, tuple[Note, ...]]], now: int
+    ) -> list[Decision]:
+        release, thresholds = model.release, model.thresholds
+        events = [request.admitted.event for request, _ in run]
+        arrival = Arrival(self.live, self._calendar, [e.card for e in events], pack_events(events))
+        frame, soundness = arrival.record_and_frame(
+            self._snapshots,
+            Extras.of_events(events, release.spec.fields),
+            release.encoder.label_delay,
+        )
+        scores, features = release.score(frame)
+        verdicts = thresholds.verdicts(scores)
+        reasons = release.reasons(features, verdicts)
+        columns = scores, verdicts, soundness.snapshot_time, soundness.stale, soundness.partial
+        decided = [
+            Decision(
+                request.admitted.event,
+                request.admitted.digest,
+                score,
+                VERDICTS[verdict],
+                reasons.get(row, ()),
+                request.admitted.warnings + warnings,
+                release.manifest.model,
+                release.manifest.release,
+                thresholds.review,
+                thresholds.decline,
+                snapshot_time,
+                stale,
+                partial,
+                now,
+                features[row].tobytes(),
+            )
+            for row, (
+                (request, warnings),
+                score,
+                verdict,
+                snapshot_time,
+                stale,
+                partial,
+            ) in enumerate(zip(run, *[column.tolist() for column in columns], strict=True))
+        ]
+        start = self.live.last_seq() + 1
+        self.live.add_ids(
+            [
+                (e.transaction_id, seq, e.card, e.merchant, e.time, e.amount)
+                for seq, e in enumerate(events, start)
+            ]
+        )
+        self.live.append(
+            [
+                Entry(seq, Kind.DECISION, now, decisions.encode(d))
+                for seq, d in enumerate(decided, start)
+            ]
+        )
+        return decided
+
+
+def _if_same(first: Answer, admitted: Admitted) -> Answer:
+    """The first answer to an id, if this is the transaction that it was given to."""
+    if isinstance(first, Decision) and first.event is not admitted.event:
+        was, sent = first.event, admitted.event
+        core = ("card", "merchant", "time", "amount", "category")
+        if first.digest != admitted.digest or any(
+            getattr(was, f) != getattr(sent, f) for f in core
+        ):
+            return AlreadyExistsError(OTHER_CONTENT)
+    return first
