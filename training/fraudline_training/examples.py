@@ -1,0 +1,48 @@
+"""The training targets with the context that serving would have given them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from fraudline_featurestore.fields import Fields
+from fraudline_featurestore.frame import Frame
+from fraudline_featurestore.inputs import fraud_window_delay
+from fraudline_featurestore.kernels.calendar import Calendar
+from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.offline.replay import replay
+from fraudline_featurestore.sql import Database
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The arrays have a row for each transaction of each frame in turn."""
+
+    frames: list[Frame]
+    is_fraud: Array
+    weight: Array
+    """How many rows each stands for, where genuine ones were sampled."""
+    validation: Array
+
+    def gather(self, values: Callable[[Frame], Array]) -> Array:
+        return np.concatenate([values(frame) for frame in self.frames])
+
+
+def collect_examples(
+    db: Database,
+    calendar: Calendar,
+    fields: Fields,
+    label_delay: timedelta | None,
+    advance: Callable[[int], None],
+) -> Examples:
+    """Replays the timeline for the table `targets`."""
+    frames, seqs = [], []
+    for seq, frame in replay(db, calendar, fields, fraud_window_delay(label_delay)):
+        frames.append(frame)
+        seqs.append(seq)
+        advance(len(seq))
+    targets = db.execute("FROM targets ORDER BY seq").fetchnumpy()
+    rows = np.searchsorted(targets["seq"], np.concatenate(seqs))
+    columns = (np.asarray(targets[name])[rows] for name in ("is_fraud", "weight", "validation"))
+    return Examples(frames, *columns)

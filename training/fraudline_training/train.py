@@ -1,0 +1,104 @@
+"""From a file, or from the workspace's own history, to a release that is ready to serve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from fraudline_featurestore.errors import InvalidInputError
+from fraudline_featurestore.feast_repo.repository import apply_repository
+from fraudline_featurestore.inputs import Encoder
+from fraudline_featurestore.keys import ENTITIES
+from fraudline_featurestore.offline.ingest import ingest_reports, ingest_rows
+from fraudline_featurestore.offline.refresh import refresh
+from fraudline_featurestore.progress import Progress
+from fraudline_featurestore.sql import Database, one_row
+from fraudline_featurestore.workspace import Workspace
+from fraudline_model_repo.manifest import Manifest
+from fraudline_scoring.lineup import DEFAULT_MODEL, Post, changing_lineup
+from fraudline_scoring.refresh import ENGINE
+from fraudline_training import gcn_lgbm
+from fraudline_training.examples import Examples, collect_examples
+from fraudline_training.export import Lesson, export
+from fraudline_training.fitted import Fitted
+from fraudline_training.material import Files, Material, gather
+from fraudline_training.norms import learn_inputs, typical_values
+from fraudline_training.targets import Targets, choose_targets
+
+MODELS: dict[str, Callable[[Examples, Encoder, int, Progress], Fitted]] = {"gcn_lgbm": gcn_lgbm.fit}
+
+
+@dataclass(frozen=True)
+class Course:
+    model: str = DEFAULT_MODEL
+    until: str | None = None
+    """An ISO date or time; in the workspace's zone if it has none. Only earlier rows are used."""
+    seed: int = 0
+    activate: bool = False
+    """A model's first release is activated anyway."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: Manifest
+    material: Material
+    targets: Targets
+    label_delay: timedelta | None
+    active: bool
+
+
+def train(
+    workspace: Workspace, files: Files, course: Course, now: int, progress: Progress
+) -> Trained:
+    """History and the lineup change only once the model is fitted."""
+    if course.model not in MODELS:
+        raise InvalidInputError(
+            f"There is no model {course.model!r}. Choose from: {', '.join(MODELS)}."
+        )
+    with gather(workspace, files, course.until, now, progress) as (db, material):
+        lesson = prepare(db, workspace, material, course.seed, progress)
+        fitted = MODELS[course.model](lesson.examples, lesson.encoder, course.seed, progress)
+        _load(db, workspace, material, now, progress)
+    progress("Exporting the release", None)
+    manifest = export(workspace, course.model, fitted, lesson, course.seed, now)
+    with changing_lineup(workspace) as lineup:
+        post = lineup.models.setdefault(course.model, Post(active=manifest.release))
+        if course.activate:
+            post.active = manifest.release
+    delay = lesson.encoder.spec.label_delay
+    return Trained(manifest, material, lesson.targets, delay, post.active == manifest.release)
+
+
+def prepare(
+    db: Database, workspace: Workspace, material: Material, seed: int, progress: Progress
+) -> Lesson:
+    settings, fields, rows = workspace.settings, material.schema.fields, material.candidates
+    targets = choose_targets(db, rows, material.maturity, settings.max_genuine_targets, seed)
+    delay = _label_delay(db, rows)
+    encoder = Encoder(learn_inputs(db, rows, fields, delay, settings.time_scales))
+    advance = progress("Replaying history", targets.sampled)
+    examples = collect_examples(db, workspace.calendar, fields, delay, advance)
+    return Lesson(targets, examples, encoder, typical_values(db, fields))
+
+
+def _label_delay(db: Database, candidates: str) -> timedelta | None:
+    """How long the median fraud took to become known, if any has a known time."""
+    (delay,) = one_row(
+        db,
+        f"""SELECT median(greatest(0, epoch_us(known_time) - epoch_us(event_time)))
+        FROM ({candidates}) JOIN verdicts USING (transaction_id)
+        WHERE is_fraud AND known_time IS NOT NULL""",
+    )
+    return None if delay is None else timedelta(microseconds=delay)
+
+
+def _load(
+    db: Database, workspace: Workspace, material: Material, now: int, progress: Progress
+) -> None:
+    """Makes the rows history, and takes the snapshots that the release will read."""
+    workspace.remember(material.schema)
+    apply_repository(workspace, ENGINE)
+    ingest_rows(db, workspace, now, progress)
+    ingest_reports(db, workspace, now)
+    progress("Taking snapshots", None)
+    for entity in ENTITIES:
+        refresh(workspace, entity, material.snapshots_until, now)
