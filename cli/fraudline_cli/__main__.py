@@ -1,0 +1,3 @@
+from fraudline_cli.main import main
+
+main()

@@ -1,0 +1,121 @@
+"""`fraudline backfill`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fraudline_cli import options
+from fraudline_cli.console import say, showing_progress
+from fraudline_featurestore.errors import FraudlineError, InvalidInputError, NotFoundError
+from fraudline_featurestore.progress import Advance, Progress
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from fraudline_client import BackfillSummary
+    from fraudline_featurestore.offline.intake import Reading
+    from fraudline_scoring.backfill import Backfilled
+
+
+@dataclass(frozen=True)
+class _Job:
+    reader: "pa.RecordBatchReader"
+    reading: "Reading"
+    model: str
+    reasons: bool
+    out: Path
+    progress: Progress
+
+
+def backfill(
+    files: options.Files,
+    out: Annotated[Path, typer.Option(help="A .parquet, .csv, .tsv or .jsonl file to write.")],
+    target: Annotated[
+        str | None, typer.Option(help="A gateway's HOST:PORT. By default this process scores.")
+    ] = None,
+    model: options.Model = None,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Add each alert's reasons.")] = False,
+    schema: options.Schema = None,
+    label_delay: options.LabelDelay = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    home: options.Home = options.DEFAULT_HOME,
+) -> None:
+    """Score a file point-in-time. No live state changes."""
+    from fraudline_featurestore.files.output import check_output
+    from fraudline_featurestore.files.sources import open_files
+
+    check_output(out)
+    if out.resolve() in (file.resolve() for file in files):
+        raise InvalidInputError(f"--out {out} would replace an input file.")
+    reading = options.reading(schema, label_delay)
+    with (
+        open_files(files, encoding=encoding, sheet=sheet) as reader,
+        showing_progress() as progress,
+    ):
+        job = _Job(reader, reading, model or "", reasons, out, progress)
+        done = _through_gateway(job, target) if target else _in_process(job, home)
+    say(
+        f"Scored {done.rows - done.failed_rows:,} of {done.rows:,} rows "
+        f"with {done.release} into {out}."
+    )
+    if done.failed_rows:
+        say(f"{done.failed_rows:,} rows have no score; the column `error` says why.")
+    flatter = ", so their scores flatter it" * bool(done.trained_rows)
+    say(f"The release was trained on {done.trained_rows:,} of these rows{flatter}.")
+    if done.rows and done.failed_rows == done.rows:
+        raise InvalidInputError(f"No row could be scored. See the column `error` in {out}.")
+
+
+def _in_process(job: _Job, home: Path) -> "Backfilled":
+    from fraudline_featurestore.files.output import write_scores
+    from fraudline_featurestore.kernels.calendar import clock
+    from fraudline_featurestore.workspace import Workspace
+    from fraudline_scoring import backfill as scoring
+    from fraudline_scoring.serving import Serving
+
+    workspace = Workspace(home)
+    model = Serving.load(workspace).model(job.model)
+    with scoring.backfill(
+        workspace,
+        model,
+        job.reader,
+        clock(),
+        reading=job.reading,
+        reasons=job.reasons,
+        progress=job.progress,
+    ) as done:
+        write_scores(done.batches, job.out)
+    return done
+
+
+def _through_gateway(job: _Job, target: str) -> "BackfillSummary":
+    import fraudline_client
+    from fraudline_featurestore.files.output import write_scores
+
+    summaries: list[BackfillSummary] = []
+    stages: dict[str, tuple[int, Advance]] = {}
+
+    def on_progress(stage: str, done: int, total: int) -> None:
+        before, advance = stages.get(stage) or (0, job.progress(stage, total or None))
+        advance(done - before)
+        stages[stage] = done, advance
+
+    try:
+        with fraudline_client.Client(target) as client:
+            batches = client.backfill_batches(
+                job.reader,
+                model=job.model,
+                schema=job.reading.schema or "",
+                label_delay=job.reading.label_delay,
+                reasons=job.reasons,
+                on_progress=on_progress,
+                on_summary=summaries.append,
+            )
+            write_scores(batches, job.out)
+    except fraudline_client.FraudlineError as error:
+        kinds = {"INVALID_ARGUMENT": InvalidInputError, "NOT_FOUND": NotFoundError}
+        raise kinds.get(error.code().name, FraudlineError)(f"{target}: {error}") from None
+    return summaries[0]

@@ -1,0 +1,44 @@
+"""The commands, and the one table from errors to exit codes."""
+
+import sys
+
+import typer
+
+from fraudline_cli import backfill, demo, history, releases, serve, train
+from fraudline_cli.console import complain
+from fraudline_featurestore import errors
+
+app = typer.Typer(
+    help="Scores card transactions for fraud while the authorization waits.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables could show card numbers.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    train.train,
+    serve.serve,
+    history.ingest,
+    backfill.backfill,
+    history.refresh,
+    releases.thresholds,
+    history.schema,
+):
+    app.command()(command)
+
+EXIT_CODES: dict[type[Exception], int] = {
+    errors.InvalidInputError: 2,
+    errors.NotFoundError: 2,
+    errors.FraudlineError: 1,
+    OSError: 1,
+}
+
+
+def main() -> None:
+    try:
+        app()
+    except tuple(EXIT_CODES) as error:
+        complain(f"Error: {error}")
+        sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

@@ -1,0 +1,34 @@
+"""How both clients set up their channel."""
+
+import json
+
+from fraudline_proto.limits import MAX_MESSAGE_BYTES
+
+DEFAULT_TARGET = "127.0.0.1:50051"
+DEFAULT_TIMEOUT = 10.0
+
+_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision")
+_SERVICE_CONFIG = {
+    "methodConfig": [
+        {
+            # Each of these may be repeated: a transaction id gets its first answer again.
+            "name": [{"service": "fraudline.v1.Scoring", "method": method} for method in _UNARY],
+            "retryPolicy": {
+                "maxAttempts": 5,
+                "initialBackoff": "0.1s",
+                "maxBackoff": "2s",
+                "backoffMultiplier": 2.5,
+                "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"],
+            },
+        }
+    ],
+    # Retries stop while most calls fail, or they would feed an overload.
+    "retryThrottling": {"maxTokens": 100, "tokenRatio": 0.2},
+}
+OPTIONS = (
+    ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.per_rpc_retry_buffer_size", MAX_MESSAGE_BYTES),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+)

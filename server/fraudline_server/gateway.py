@@ -1,0 +1,78 @@
+"""Starts the gateway, and stops it without dropping a call."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+import torch
+import uvloop
+from grpc import aio
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from fraudline_featurestore.kernels.calendar import clock
+from fraudline_featurestore.store.history import drain
+from fraudline_featurestore.workspace import Workspace
+from fraudline_proto import scoring_pb2 as pb
+from fraudline_proto.limits import MAX_MESSAGE_BYTES
+from fraudline_proto.scoring_pb2_grpc import add_ScoringServicer_to_server
+from fraudline_scoring.serving import Serving
+from fraudline_server.access import Listener
+from fraudline_server.backfill_relay import BackfillRelay
+from fraudline_server.desk import Desk
+from fraudline_server.logs import configure_logs
+from fraudline_server.servicer import Scoring
+from fraudline_server.status import log
+from fraudline_server.upkeep import Upkeep
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["Scoring"].full_name
+_GRACE_SECONDS = 20
+_OPTIONS = (
+    # By default a second server would share the port in silence, and take half of the calls.
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+)
+
+
+def serve(workspace: Workspace, listener: Listener, ready: Callable[[str], None]) -> None:
+    """Runs until SIGTERM or SIGINT. Calls `ready` with the address once it is warm."""
+    configure_logs()
+    # A call's matrices are tiny, and idle torch threads spin.
+    torch.set_num_threads(1)
+    serving = Serving.load(workspace)
+    with closing(workspace.claim()):
+        uvloop.run(_serve(workspace, serving, listener, ready))
+
+
+async def _serve(
+    workspace: Workspace, serving: Serving, listener: Listener, ready: Callable[[str], None]
+) -> None:
+    desk, backfills = Desk(workspace, serving), BackfillRelay(workspace.home)
+    server, probe = aio.server(options=_OPTIONS), health.aio.HealthServicer()
+    add_ScoringServicer_to_server(Scoring(desk, backfills), server)  # type: ignore[arg-type]
+    health_pb2_grpc.add_HealthServicer_to_server(probe, server)
+    reflection.enable_server_reflection(
+        [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    await probe.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    address = listener.bind(server)
+
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    # Full collections would otherwise walk all that torch and Numba loaded, in the midst of a call.
+    gc.freeze()
+    upkeep = Upkeep(workspace, desk)
+    await server.start()
+    ready(address)
+
+    await stopping.wait()
+    log.info("stopping")
+    await probe.enter_graceful_shutdown()
+    await server.stop(_GRACE_SECONDS)
+    backfills.close()
+    await upkeep.stop()
+    drain(workspace, desk.scorer.live, clock())
+    desk.scorer.close()

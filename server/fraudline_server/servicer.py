@@ -1,0 +1,145 @@
+"""The `Scoring` service. Each method converts, calls one handler, and converts back."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sized
+from typing import Any, NoReturn
+
+from grpc import aio
+
+from fraudline_featurestore.errors import FraudlineError, InvalidInputError
+from fraudline_featurestore.kernels.calendar import clock
+from fraudline_featurestore.store.reports import Outcome
+from fraudline_proto import scoring_pb2 as pb
+from fraudline_proto.limits import MAX_BATCH_ROWS
+from fraudline_scoring.door import check_transaction_id
+from fraudline_scoring.live import Answer
+from fraudline_server import convert
+from fraudline_server.backfill_relay import BackfillRelay, WorkerError
+from fraudline_server.batcher import MOST_ROWS, Answers
+from fraudline_server.desk import Desk
+from fraudline_server.status import CODE_BY_NUMBER, status_of
+
+Context = aio.ServicerContext[Any, Any]
+
+
+class Scoring:
+    def __init__(self, desk: Desk, backfills: BackfillRelay) -> None:
+        self._desk, self._backfills = desk, backfills
+
+    async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
+        try:
+            (answer,) = await self._desk.submit(request.transaction, request.model)
+            if isinstance(answer, FraudlineError):
+                raise answer
+            convert.fill_response(response := pb.ScoreResponse(), answer)
+        except Exception as error:
+            await _abort(context, error)
+        return response
+
+    async def ScoreBatch(
+        self, request: pb.ScoreBatchRequest, context: Context
+    ) -> pb.ScoreBatchResponse:
+        response = pb.ScoreBatchResponse()
+        try:
+            _check_size("transactions", request.transactions)
+            for answer in await self._desk.score_many(request.transactions, request.model):
+                _fill_result(response.results.add(), answer)
+        except Exception as error:
+            await _abort(context, error)
+        return response
+
+    async def ScoreStream(
+        self, requests: AsyncIterator[pb.ScoreStreamRequest], context: Context
+    ) -> AsyncIterator[pb.ScoreStreamResponse]:
+        # Bounded, so that a caller who does not read is held back by flow control.
+        owed: asyncio.Queue[Answers | Exception | None] = asyncio.Queue(MOST_ROWS)
+
+        async def read() -> None:
+            try:
+                async for request in requests:
+                    try:
+                        await owed.put(self._desk.submit(request.transaction, request.model))
+                    except FraudlineError as error:
+                        await owed.put(error)
+            except Exception as error:
+                await owed.put(error)
+            await owed.put(None)
+
+        reading = asyncio.create_task(read())
+        try:
+            while (pending := await owed.get()) is not None:
+                try:
+                    answer = pending if isinstance(pending, Exception) else (await pending)[0]
+                except Exception as error:
+                    answer = error
+                _fill_result(response := pb.ScoreStreamResponse(), answer)
+                yield response
+        finally:
+            reading.cancel()
+
+    async def Backfill(
+        self, requests: AsyncIterator[pb.BackfillRequest], context: Context
+    ) -> AsyncIterator[pb.BackfillResponse]:
+        try:
+            async with self._backfills.run(requests) as responses:
+                async for response in responses:
+                    yield response
+        except Exception as error:
+            await _abort(context, error)
+
+    async def ReportLabels(
+        self, request: pb.ReportLabelsRequest, context: Context
+    ) -> pb.ReportLabelsResponse:
+        try:
+            _check_size("labels", request.labels)
+            now = clock()
+            labels = [convert.label(sent, k, now) for k, sent in enumerate(request.labels)]
+            outcomes = zip(labels, self._desk.scorer.report(labels, now), strict=True)
+        except Exception as error:
+            await _abort(context, error)
+        unmatched = [
+            label.transaction_id for label, outcome in outcomes if outcome is Outcome.UNMATCHED
+        ]
+        return pb.ReportLabelsResponse(
+            matched_count=len(labels) - len(unmatched), unmatched_transaction_ids=unmatched
+        )
+
+    async def GetModel(self, request: pb.GetModelRequest, context: Context) -> pb.GetModelResponse:
+        serving = self._desk.serving
+        try:
+            response = convert.description(serving.model(request.model), clock())
+        except Exception as error:
+            await _abort(context, error)
+        response.time_zone = serving.time_zone
+        response.models.extend(serving.models)
+        return response
+
+    async def GetDecision(
+        self, request: pb.GetDecisionRequest, context: Context
+    ) -> pb.GetDecisionResponse:
+        try:
+            decision = self._desk.scorer.decision(check_transaction_id(request.transaction_id))
+            return convert.decision_record(decision, self._desk.serving.manifest(decision.release))
+        except Exception as error:
+            await _abort(context, error)
+
+
+def _fill_result(
+    result: pb.ScoreResult | pb.ScoreStreamResponse, answer: Answer | Exception
+) -> None:
+    if isinstance(answer, Exception):
+        result.error.CopyFrom(status_of(answer))
+    else:
+        convert.fill_response(result.response, answer)
+
+
+def _check_size(field: str, items: Sized) -> None:
+    if len(items) > MAX_BATCH_ROWS:
+        raise InvalidInputError(
+            f"{field} has {len(items):,} entries; the limit is {MAX_BATCH_ROWS:,}"
+        )
+
+
+async def _abort(context: Context, error: Exception) -> NoReturn:
+    status = error.status if isinstance(error, WorkerError) else status_of(error)
+    await context.abort(CODE_BY_NUMBER[status.code], status.message)

@@ -1,0 +1,67 @@
+"""A gateway's chores, all kept off the path of a call."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic
+
+from fraudline_featurestore.errors import StorageError
+from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.workspace import Workspace
+from fraudline_scoring.lineup import read_lineup
+from fraudline_scoring.serving import Serving
+from fraudline_server.desk import Desk
+from fraudline_server.status import log, status_of
+
+_DRAIN_ROWS = 100_000
+_DRAIN_SECONDS = 600
+
+
+class Upkeep:
+    def __init__(self, workspace: Workspace, desk: Desk) -> None:
+        self._workspace, self._desk = workspace, desk
+        self._checkpointer = LiveStore(workspace)
+        self._checkpointed = 0
+        self._drained_at = monotonic()
+        self._lineup = desk.serving.lineup
+        self._stopping = asyncio.Event()
+        chores = {self._checkpoint: 0.5, self._follow_lineup: 0.25, self._drain: 5.0}
+        self._tasks = [asyncio.create_task(self._every(*chore)) for chore in chores.items()]
+
+    async def stop(self) -> None:
+        self._stopping.set()
+        await asyncio.gather(*self._tasks)
+        self._checkpointer.close()
+
+    async def _every(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while not self._stopping.is_set():
+            try:
+                await chore()
+            except Exception as error:
+                log.error("chore failed", chore=chore.__name__, cause=status_of(error).message)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), seconds)
+
+    async def _checkpoint(self) -> None:
+        if (seq := self._desk.scorer.live.last_seq()) != self._checkpointed:
+            await asyncio.to_thread(self._checkpointer.checkpoint)
+            self._checkpointed = seq
+
+    async def _follow_lineup(self) -> None:
+        """A release that fails to load is tried once. The old one serves on."""
+        if (lineup := read_lineup(self._workspace)) != self._lineup:
+            self._lineup = lineup
+            serving = await asyncio.to_thread(Serving.load, self._workspace, self._desk.serving)
+            self._desk.switch_to(serving)
+            log.info("lineup changed", releases=[post.active for post in lineup.models.values()])
+
+    async def _drain(self) -> None:
+        live = self._desk.scorer.live
+        rows = live.last_seq() - live.drained_seq()
+        if rows >= _DRAIN_ROWS or (rows and monotonic() - self._drained_at >= _DRAIN_SECONDS):
+            command = "-P", "-m", "fraudline_server.drainer", str(self._workspace.home)
+            drainer = await asyncio.create_subprocess_exec(sys.executable, *command)
+            if await drainer.wait():
+                raise StorageError("the journal could not be drained; it keeps every answer")
+            self._drained_at = monotonic()
