@@ -3,12 +3,12 @@
 LightGBM's own predictor costs several times as much for a batch, and more for a lone row.
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fraudline_model_repo.compiled import compiled
 from fraudline_model_repo.manifest import ReleaseError
 
 MAX_DEPTH = 10
@@ -18,11 +18,6 @@ _ZERO = np.float32(1e-35)
 _CATEGORICAL, _MISSING_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 
 _Tree = dict[str, list[str]]
-_Function = TypeVar("_Function")
-
-
-def _compiled(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(cache=True)(function))
 
 
 class Forest:
@@ -99,7 +94,7 @@ def _rounded_down(threshold: float) -> np.float32:
     return np.nextafter(rounded, np.float32(-np.inf)) if float(rounded) > threshold else rounded
 
 
-@_compiled
+@compiled
 def _doubled(row: NDArray[np.float32], out: NDArray[np.float32]) -> None:
     """The row twice: with missing values sent left, then with them sent right."""
     for k in range(len(row)):
@@ -108,7 +103,7 @@ def _doubled(row: NDArray[np.float32], out: NDArray[np.float32]) -> None:
         out[k + len(row)] = np.inf if np.isnan(value) else value
 
 
-@_compiled
+@compiled
 def _chances(
     rows: NDArray[np.float32], splits: NDArray[Any], values: NDArray[np.float64], depth: int
 ) -> NDArray[np.float64]:
@@ -130,7 +125,7 @@ def _chances(
     return chances
 
 
-@_compiled
+@compiled
 def _contributions(
     rows: NDArray[np.float32], splits: NDArray[Any], values: NDArray[np.float64], depth: int
 ) -> NDArray[np.float64]:

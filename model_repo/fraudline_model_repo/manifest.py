@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from fraudline_model_repo.compiled import compiled
+
 FORMAT = 1
 _TINY = 1e-30
 
@@ -52,9 +54,16 @@ class Calibration(_Frozen):
 
     def scores(self, chances: NDArray[Any]) -> NDArray[np.float64]:
         """From the last step's [B, 2] chances of genuine and of fraud."""
-        odds = (chances[:, 1].astype(np.float64) + _TINY) / (chances[:, 0] + _TINY)
-        scores: NDArray[np.float64] = 1 / (1 + np.exp(-self.intercept) * odds**-self.slope)
-        return scores
+        return _platt(np.asarray(chances, np.float64), self.slope, self.intercept)
+
+
+@compiled
+def _platt(chances: NDArray[np.float64], slope: float, intercept: float) -> NDArray[np.float64]:
+    scores = np.empty(len(chances))
+    for i in range(len(chances)):
+        logit = np.log((chances[i, 1] + _TINY) / (chances[i, 0] + _TINY))
+        scores[i] = 1 / (1 + np.exp(-slope * logit - intercept))
+    return scores
 
 
 class OperatingPoint(_Frozen):

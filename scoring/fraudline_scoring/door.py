@@ -1,7 +1,6 @@
 """Where a caller's transaction is checked, and its card and merchant ids become keys."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date
 
 import msgspec
@@ -40,8 +39,7 @@ class Transaction(msgspec.Struct, frozen=True):
         return "Transaction(...)"
 
 
-@dataclass(frozen=True, slots=True)
-class Admitted:
+class Admitted(msgspec.Struct, frozen=True):
     event: Event
     digest: bytes
     warnings: tuple[Note, ...]

@@ -1,8 +1,10 @@
 """Scores transactions as they arrive, and stores each answer with its new state first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
+
+import msgspec
 
 from fraudline_featurestore import decisions
 from fraudline_featurestore.decisions import VERDICTS, Decision, Note
@@ -31,8 +33,7 @@ _REHEARSALS = 4
 _NO_ANSWER = "was ingested without a score, or was answered longer ago than the retry window"
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     admitted: Admitted
     model: Model
 
@@ -116,7 +117,7 @@ class LiveScorer:
         scores, features = release.score(frame)
         verdicts = thresholds.verdicts(scores)
         reasons = release.reasons(features, verdicts)
-        columns = scores, verdicts, soundness.snapshot_time, soundness.stale, soundness.partial
+        columns = scores, verdicts, *soundness
         decided = [
             Decision(
                 request.admitted.event,

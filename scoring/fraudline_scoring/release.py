@@ -1,6 +1,7 @@
 """A loaded release: from a frame to scores, verdicts and reasons, on every path."""
 
 from dataclasses import dataclass
+from math import isnan
 
 import numpy as np
 
@@ -24,8 +25,7 @@ class Thresholds:
 
     def verdicts(self, scores: Array) -> Array:
         """Positions in `VERDICTS`. A score at a threshold has reached it."""
-        verdicts: Array = np.add(scores >= self.review, scores >= self.decline, dtype=np.int8)
-        return verdicts
+        return np.array((self.review, self.decline)).searchsorted(scores, "right")
 
 
 class Release:
@@ -57,7 +57,7 @@ class Release:
         """The calibrated scores, and the features that they came from."""
         tensors = self._runtime.run(self.encoder.encode(frame))
         scores = self.manifest.calibration.scores(tensors[self._chances])
-        if np.isnan(scores).any():
+        if isnan(scores.dot(scores)):
             raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
         return scores, tensors[self._features]
 

@@ -1,6 +1,8 @@
 """Lets concurrent calls share one pass through the model and one commit.
 
 Scoring runs on the event loop itself: a hand-off to a thread would cost more than the work.
+While it runs, calls pile up inside gRPC, which then hands them over one by one. So in a crowd a
+batch stays open for as long as calls keep coming, and a lone call waits for nothing.
 """
 
 import asyncio
@@ -14,8 +16,10 @@ from fraudline_scoring.live import Answer, Request
 MOST_ROWS = 512
 """In one commit, which bounds how long a lone call waits behind a large batch."""
 _MOST_WAITING = 32_768
-_QUIET = 150e-6
-_LONGEST_LINGER = 5e-3
+_HANDOVER = 350e-6
+"""gRPC hands over a call that was waiting within this. A caller's round trip takes longer."""
+_LONGEST_OPEN = 4e-3
+_MOST_DOUBT = 1_024
 
 Answers = asyncio.Future[list[Answer]]
 
@@ -27,34 +31,49 @@ class Batcher:
         self._waiting: deque[tuple[Sequence[Request], Answers]] = deque()
         self._rows = 0
         self._crowded = False
-        self._first_arrival = self._last_arrival = self._last_commit = 0.0
+        self._doubt = self._unheeded = 0
+        self._opened = self._arrived = self._committed = 0.0
 
-    def submit(self, requests: Sequence[Request]) -> Answers:
-        """Answers come in the order of submission. At most `MOST_ROWS` at a time."""
+    def submit(self, requests: Sequence[Request], *, at_once: bool = False) -> Answers:
+        """Answers come in the order of submission. At most `MOST_ROWS` at a time.
+
+        `at_once` may score before it returns. It is not for a caller who comes straight back for
+        more, as the loop would never turn.
+        """
         if self._rows + len(requests) > _MOST_WAITING:
             raise OverloadedError("the gateway is overloaded; nothing was changed, so retry")
+        self._arrived = perf_counter()
         answers: Answers = self._loop.create_future()
-        self._last_arrival = perf_counter()
-        if not self._waiting:
-            self._first_arrival = self._last_arrival
-            # No caller can answer our last reply this fast, so this one was already waiting.
-            self._crowded |= self._last_arrival - self._last_commit < _QUIET
-            self._loop.call_soon(self._flush)
         self._waiting.append((requests, answers))
         self._rows += len(requests)
+        if len(self._waiting) == 1:
+            self._open(at_once)
         return answers
 
-    def _flush(self) -> None:
-        # gRPC hands over waiting calls one at a time. In a crowd, let it finish first.
-        now = perf_counter()
-        if (
-            self._crowded
-            and self._rows < MOST_ROWS
-            and now - self._last_arrival < _QUIET
-            and now - self._first_arrival < _LONGEST_LINGER
-        ):
+    def _open(self, at_once: bool) -> None:
+        self._opened = self._arrived
+        if self._opened - self._committed < _HANDOVER:
+            self._unheeded += 1
+            self._crowded |= self._unheeded > self._doubt
+        if at_once:
+            self._flush()
+        else:
             self._loop.call_soon(self._flush)
-            return
+
+    def _flush(self) -> None:
+        now = perf_counter()
+        is_open = now - self._arrived < _HANDOVER and now - self._opened < _LONGEST_OPEN
+        if not (self._crowded and is_open and self._rows < MOST_ROWS):
+            calls = self._commit()
+            if self._crowded:
+                # One very quick caller looks like a crowd. Each wait in vain doubles the doubt.
+                self._doubt = 0 if calls > 1 else min(2 * self._doubt + 1, _MOST_DOUBT)
+                self._unheeded = 0
+            self._crowded, self._committed = calls > 1, perf_counter()
+        if self._waiting:
+            self._loop.call_soon(self._flush)
+
+    def _commit(self) -> int:
         calls, batch = [], list[Request]()
         while self._waiting and len(batch) + len(self._waiting[0][0]) <= MOST_ROWS:
             requests, answers = self._waiting.popleft()
@@ -71,6 +90,4 @@ class Batcher:
         else:
             for answers, rows in calls:
                 answers.set_result(results[rows])
-        self._crowded, self._last_commit = len(calls) > 1, perf_counter()
-        if self._waiting:
-            self._loop.call_soon(self._flush)
+        return len(calls)

@@ -26,10 +26,10 @@ class Desk:
             self.scorer.rehearse(Request(serving.door.admit(sent, now), model), now)
         self.serving = serving
 
-    def submit(self, sent: pb.Transaction, model: str) -> Answers:
+    def submit(self, sent: pb.Transaction, model: str, *, at_once: bool = False) -> Answers:
         serving = self.serving
         admitted = serving.door.admit(convert.transaction(sent), clock())
-        return self._batcher.submit([Request(admitted, serving.model(model))])
+        return self._batcher.submit([Request(admitted, serving.model(model))], at_once=at_once)
 
     async def score_many(self, transactions: Sequence[pb.Transaction], model: str) -> list[Answer]:
         """A commit at a time, so that other callers get their turn in between."""

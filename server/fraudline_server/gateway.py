@@ -42,7 +42,7 @@ def serve(workspace: Workspace, listener: Listener, ready: Callable[[str], None]
     # A call's matrices are tiny, and idle torch threads spin.
     torch.set_num_threads(1)
     serving = Serving.load(workspace)
-    with closing(workspace.claim()):
+    with closing(workspace.claim()), torch.inference_mode():
         uvloop.run(_serve(workspace, serving, listener, ready))
 
 
@@ -50,7 +50,8 @@ async def _serve(
     workspace: Workspace, serving: Serving, listener: Listener, ready: Callable[[str], None]
 ) -> None:
     desk, backfills = Desk(workspace, serving), BackfillRelay(workspace.home)
-    server, probe = aio.server(options=_OPTIONS), health.aio.HealthServicer()
+    server = aio.server(options=_OPTIONS)
+    probe = health.aio.HealthServicer()
     add_ScoringServicer_to_server(Scoring(desk, backfills), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)
     reflection.enable_server_reflection(
@@ -64,6 +65,7 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     # Full collections would otherwise walk all that torch and Numba loaded, in the midst of a call.
     gc.freeze()
+    gc.set_threshold(20_000)
     upkeep = Upkeep(workspace, desk)
     await server.start()
     ready(address)

@@ -28,7 +28,7 @@ class Scoring:
 
     async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
         try:
-            (answer,) = await self._desk.submit(request.transaction, request.model)
+            (answer,) = await self._desk.submit(request.transaction, request.model, at_once=True)
             if isinstance(answer, FraudlineError):
                 raise answer
             convert.fill_response(response := pb.ScoreResponse(), answer)

@@ -74,7 +74,8 @@ def _category_norms(db: Database, categories: tuple[str, ...]) -> Array:
     """[category, amount bin] to the category's lift, the amount's surprise, their joint lift."""
     fitted = db.execute(
         f"""SELECT coalesce(list_position(?::VARCHAR[], category), {len(categories) + 1}) - 1
-            AS place, amount::FLOAT AS amount, is_fraud, weight FROM {_ROWS} WHERE NOT validation""",
+            AS place, amount::FLOAT AS amount, is_fraud, weight
+        FROM {_ROWS} WHERE NOT validation""",
         [list(categories)],
     ).fetchnumpy()
     cells = fitted["place"], traits.amount_bins(np.asarray(fitted["amount"]))

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from time import time_ns
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -23,7 +24,7 @@ def micros(moment: datetime | timedelta) -> int:
 
 def clock() -> int:
     """The time now. Only the outermost layer reads it; all else takes time as an argument."""
-    return micros(datetime.now(UTC))
+    return time_ns() // 1_000
 
 
 def parse_time(text: str, zone: str) -> int:

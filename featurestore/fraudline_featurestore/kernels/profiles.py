@@ -29,22 +29,27 @@ PROFILE = np.dtype([("rows", "<f8", (2, WIDTH))])
 
 @kernel
 def choose(
-    profiles: Array, slots: Array, settled: Array, cutoffs: Array, stale: Array, partial: Array
-) -> Array:
-    """Each event's row: the latest that is not after its cutoff.
+    online: Array,
+    published: Array,
+    cutoffs: Array,
+    card_settled: Array,
+    merchant_settled: Array,
+    evicted: Array,
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Each event's rows, the latest not after its cutoff, from its card's and merchant's `online`.
 
-    Live state knows of `settled` events before that cutoff. If the row counts fewer, a refresh
-    is due and `stale` is set. If the row is no longer online, `partial` is.
+    Also returns the cutoff of the snapshot read, and whether it is stale or partial. Live state
+    knows of `settled` events before the cutoff: a row that counts fewer is due for a refresh.
     """
-    chosen = np.zeros((len(slots), WIDTH))
-    for i in range(len(slots)):
-        if slots[i] < 0:
-            continue
-        if not _choose(profiles[slots[i]]["rows"], cutoffs[i], chosen[i]):
-            partial[i] = True
-        elif chosen[i, COUNT] < settled[i]:
-            stale[i] = True
-    return chosen
+    chosen = np.zeros((2, len(cutoffs), WIDTH))
+    stale, partial = cutoffs > published, evicted.copy()
+    for i in range(len(cutoffs)):
+        for side, settled in enumerate((card_settled[i], merchant_settled[i])):
+            if not _choose(online[2 * i + side]["rows"], cutoffs[i], chosen[side, i]):
+                partial[i] = True
+            elif chosen[side, i, COUNT] < settled:
+                stale[i] = True
+    return chosen[0], chosen[1], np.minimum(cutoffs, published), stale, partial
 
 
 @kernel

@@ -62,7 +62,8 @@ def merge(db: Database, workspace: Workspace) -> None:
                 SELECT transaction_id FROM rows WHERE error IS NULL
                 GROUP BY ALL HAVING count(*) > 1
                 EXCEPT SELECT transaction_id FROM holders)
-            QUALIFY row_number() OVER (PARTITION BY transaction_id ORDER BY event_time, "row") = 1"""
+            QUALIFY row_number()
+                OVER (PARTITION BY transaction_id ORDER BY event_time, "row") = 1"""
     )
     differs = " OR ".join(f"r.{c} IS DISTINCT FROM h.{c}" for c in map(name, fields.columns.names))
     db.execute(

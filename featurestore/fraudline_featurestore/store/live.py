@@ -69,8 +69,9 @@ class LiveStore(SharedFile):
         return int(self._run("SELECT coalesce(max(seq), 0) FROM drained").fetchone()[0])
 
     def last_seq(self) -> int:
-        last = self._run("SELECT max(seq) FROM journal").fetchone()[0]
-        return max(last or 0, self.drained_seq())
+        query = "SELECT (SELECT max(seq) FROM journal), (SELECT max(seq) FROM drained)"
+        journalled, drained = self._run(query).fetchone()
+        return max(journalled or 0, drained or 0)
 
     def append(self, entries: Sequence[Entry]) -> None:
         self._db.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", entries)

@@ -1,9 +1,14 @@
 """`batch.db`: the published profiles. A file of its own, so a refresh never holds up a Score."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
+from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.kernels.profiles import PROFILE
 from fraudline_featurestore.keys import ENTITIES, Entity
-from fraudline_featurestore.store.sqlite import SharedFile, keyed
+from fraudline_featurestore.store.sqlite import SharedFile, keyed, unpacked
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -17,6 +22,11 @@ class Mark(NamedTuple):
 
 def profile_view(entity: Entity) -> str:
     return f"{entity}_profile"
+
+
+_PROFILES = """SELECT (SELECT min(cutoff) * (count(*) = 2) FROM marks),
+    (SELECT value FROM card_profile WHERE key = ?),
+    (SELECT value FROM merchant_profile WHERE key = ?)"""
 
 
 class SnapshotStore(SharedFile):
@@ -34,6 +44,10 @@ class SnapshotStore(SharedFile):
 
     def cutoff(self) -> int:
         """The latest cutoff that every view has reached."""
-        query = "SELECT min(cutoff), count(*) FROM marks"
-        cutoff, views = self._run(query).fetchone()
-        return int(cutoff) if views == len(ENTITIES) else 0
+        return min(self.mark(entity).cutoff for entity in ENTITIES)
+
+    def profiles(self, pairs: Iterable[tuple[int, int]]) -> tuple[Array, Array]:
+        """For each card and merchant, as of one moment: `cutoff()`, and the two's profiles."""
+        rows = [self._run(_PROFILES, pair).fetchone() for pair in pairs]
+        values = [value or b"" for row in rows for value in row[1:]]
+        return np.array([row[0] or 0 for row in rows]), unpacked(values, PROFILE)

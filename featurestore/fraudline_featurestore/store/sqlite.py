@@ -76,8 +76,7 @@ class SharedFile:
 
     def states(self, table: str, keys: Sequence[int], dtype: np.dtype[Any]) -> Array:
         """One writable record for each key, all zeros if the key is new."""
-        padded = [value.ljust(dtype.itemsize, b"\0") for value in self.values(table, keys)]
-        return np.frombuffer(bytearray().join(padded), dtype)
+        return unpacked(self.values(table, keys), dtype)
 
     def put_states(self, table: str, keys: Sequence[int], states: Array) -> None:
         # Most keys fill little of their record, so its trailing zeros are not stored.
@@ -99,3 +98,8 @@ class SharedFile:
 
 def keyed(table: str) -> str:
     return f"{table} (key INTEGER PRIMARY KEY, value BLOB NOT NULL)"
+
+
+def unpacked(values: Sequence[bytes], dtype: np.dtype[Any]) -> Array:
+    size = dtype.itemsize
+    return np.frombuffer(bytearray().join([value.ljust(size, b"\0") for value in values]), dtype)

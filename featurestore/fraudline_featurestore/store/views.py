@@ -1,7 +1,7 @@
 """Reading and advancing the live views. Every call belongs inside `LiveStore.writing()`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from fraudline_featurestore.kernels.calendar import Calendar
 from fraudline_featurestore.kernels.compiled import Array, kernel
 from fraudline_featurestore.keys import NO_KEY
 from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
-from fraudline_featurestore.store.snapshots import SnapshotStore, profile_view
+from fraudline_featurestore.store.snapshots import SnapshotStore
 
 
-@dataclass(frozen=True, slots=True)
-class Soundness:
+class Soundness(NamedTuple):
     """For each event, how its context may fall short of what a replay of history would see."""
 
     snapshot_time: Array
@@ -34,8 +33,10 @@ class Arrival:
         self._times = events["time"].copy()
         self._local = calendar.local(self._times)
         self._cutoffs = calendar.cutoffs(self._local)
+        merchant_keys = events["merchant"].tolist()
+        self._pairs = zip(card_keys, merchant_keys, strict=True)
         self._card_keys, self._card_slots = _slots(card_keys)
-        self._merchant_keys, self._merchant_slots = _slots(events["merchant"].tolist())
+        self._merchant_keys, self._merchant_slots = _slots(merchant_keys)
 
     def record(self) -> None:
         """Adds the events to the live views."""
@@ -48,24 +49,19 @@ class Arrival:
         """Adds the events, and returns what each found, the earlier ones of the batch included."""
         runs, depth, at, card_evicted, card_settled = self._advance_cards(cards.CONTEXT)
         activity, merchant_evicted, merchant_settled = self._advance_merchants(label_delay)
-        with snapshots.reading():
-            published = snapshots.cutoff()
-            of_cards = snapshots.states(profile_view("card"), self._card_keys, profiles.PROFILE)
-            of_merchants = snapshots.states(
-                profile_view("merchant"), self._merchant_keys, profiles.PROFILE
-            )
-        soundness = Soundness(
-            np.minimum(self._cutoffs, published),
-            self._cutoffs > published,
+        published, online = snapshots.profiles(self._pairs)
+        card_rows, merchant_rows, *soundness = profiles.choose(
+            online,
+            published,
+            self._cutoffs,
+            card_settled,
+            merchant_settled,
             card_evicted | merchant_evicted,
         )
-        marks = self._cutoffs, soundness.stale, soundness.partial
-        card_rows = profiles.choose(of_cards, self._card_slots, card_settled, *marks)
-        merchant_rows = profiles.choose(
-            of_merchants, self._merchant_slots, merchant_settled, *marks
-        )
         local = self._calendar.local(runs["time"].copy())
-        return Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras), soundness
+        return Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras), Soundness(
+            *soundness
+        )
 
     def _advance_cards(self, context: int) -> tuple[Array, Array, Array, Array, Array]:
         states = self._live.states(CARDS, self._card_keys, cards.CARD)
