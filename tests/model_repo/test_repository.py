@@ -1,0 +1,70 @@
+import lightgbm
+import numpy as np
+import pytest
+import torch
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from fraudline_featurestore.errors import WorkspaceError
+from fraudline_featurestore.workspace import Workspace
+from fraudline_model_repo.repository import Repository
+from fraudline_scoring.release import Release
+
+
+def test_configs_fit_tritons_schema_each_other_and_the_files(trained):
+    root = trained() / "model_repo"
+    configs = {
+        p.parent.name: text_format.Parse(p.read_text(), ModelConfig())
+        for p in root.glob("*/config.pbtxt")
+    }
+    assert all(
+        config.name == name and (root / name / "1").is_dir() for name, config in configs.items()
+    )
+    ensemble = configs["gcn_lgbm-1"]
+    dims = {tensor.name: list(tensor.dims) for tensor in (*ensemble.input, *ensemble.output)}
+    for step in ensemble.ensemble_scheduling.step:
+        config = configs[step.model_name]
+        assert (
+            config.HasField("dynamic_batching") and config.max_batch_size == ensemble.max_batch_size
+        )
+        for tensors, names in ((config.input, step.input_map), (config.output, step.output_map)):
+            assert [list(tensor.dims) for tensor in tensors] == [
+                dims[names[t.name]] for t in tensors
+            ]
+
+    network = torch.jit.load(root / "gcn_lgbm-1-gcn/1/model.pt")
+    features = network(
+        *(torch.zeros(3, *tensor.dims) for tensor in configs["gcn_lgbm-1-gcn"].input)
+    )
+    assert list(features.shape) == [3, *dims["features"]] and features.dtype == torch.float32
+    trees = lightgbm.Booster(model_file=root / "gcn_lgbm-1-trees/1/model.txt")
+    assert np.isfinite(trees.predict(features.numpy())).all()
+
+
+def test_releases_are_numbered_in_order(tmp_path):
+    for name in ("m-10", "m-9", "other-40"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "manifest.json").touch()
+    assert Repository(tmp_path).releases("m") == ["m-9", "m-10"]
+    assert Repository(tmp_path).next_release("m") == "m-11"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "cause"),
+    [
+        ("gcn_lgbm-1-trees/1/model.txt", b"leaf_value=", b"leaf_value=1", "not the file"),
+        ("gcn_lgbm-1/manifest.json", b'"steps"', b'"stops"', "damaged"),
+        ("gcn_lgbm-1/manifest.json", b'"count_1h"', b'"count_2h"', "other features"),
+        (
+            "gcn_lgbm-1/manifest.json",
+            b'"key_fingerprint":"',
+            b'"key_fingerprint":"0',
+            "another workspace",
+        ),
+    ],
+)
+def test_a_damaged_or_foreign_release_is_refused(home, path, old, new, cause):
+    path = home / "model_repo" / path
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(WorkspaceError, match=cause):
+        Release(Workspace(home), "gcn_lgbm-1")
