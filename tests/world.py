@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.keys import ENTITIES
@@ -29,7 +30,7 @@ from fraudline_training.train import Course, train
 ZONE = "America/New_York"
 DELAY = timedelta(days=2)
 # The night after the cut, the clocks go forward.
-CUT = START.replace(month=3, day=8, tzinfo=ZoneInfo(ZONE))
+CUT = START.replace(month=3, day=8, tzinfo=ZoneInfo(ZONE)).astimezone(START.tzinfo)
 INPUTS = ["transaction_id", "card_id", "merchant_id", "event_time", "amount", "category"]
 CARD_PREFIX = "45560000"
 BIN = Path(sys.executable).parent
@@ -68,8 +69,7 @@ def purchase(transaction_id="p1", hours=1.0, **changes):
 
 
 def table_of(rows):
-    in_utc = [row | {"event_time": row["event_time"].astimezone(START.tzinfo)} for row in rows]
-    return pa.Table.from_pylist(in_utc)
+    return pa.Table.from_pylist(rows)
 
 
 def train_into(home, model="gcn_lgbm", **course):
@@ -145,3 +145,14 @@ def transaction(row):
 
 def scores(answers):
     return [answer.score for answer in answers]
+
+
+def files_holding(home, text):
+    """Parquet is compressed, so it is searched by value."""
+
+    def content(path):
+        if path.suffix == ".parquet":
+            return str(pq.read_table(path).to_pydict()).encode()
+        return path.read_bytes()
+
+    return [path for path in home.rglob("*") if path.is_file() and text.encode() in content(path)]

@@ -66,7 +66,9 @@ def backfill(
     flatter = ", so their scores flatter it" * bool(done.trained_rows)
     say(f"The release was trained on {done.trained_rows:,} of these rows{flatter}.")
     if done.rows and done.failed_rows == done.rows:
-        raise InvalidInputError(f"No row could be scored. See the column `error` in {out}.")
+        with open_files([out]) as written:
+            cause = written.read_next_batch()["error"][0]
+        raise InvalidInputError(f"No row could be scored. The first: {cause}")
 
 
 def _in_process(job: _Job, home: Path) -> "Backfilled":

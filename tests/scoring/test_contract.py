@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.offline.intake import Reading
 from fraudline_featurestore.progress import silent
+from fraudline_training.examples import collect_examples
 from fraudline_training.material import Files, gather
-from fraudline_training.train import MODELS, prepare
+from fraudline_training.targets import choose_targets
+from fraudline_training.train import MODELS
 from tests import world
 from tests.world import CUT, Bank, card, purchase, scores
 
@@ -124,7 +127,9 @@ def test_training_sees_what_score_saw(open_bank):
         )
         files = Files(table.to_reader, reading=Reading())
         with gather(bank.workspace, files, None, clock(), silent) as (db, material):
-            examples = prepare(db, bank.workspace, material, 0, silent).examples
+            choose_targets(db, material.candidates, None, 10**6, 0)
+            spec, calendar = bank.model.release.spec, bank.workspace.calendar
+            examples = collect_examples(db, calendar, spec.fields, spec.label_delay, silent("", 0))
         trained_on = examples.gather(lambda frame: bank.model.release.score(frame)[0])
     assert np.sort(trained_on).tolist() == same(sorted(live))
 
@@ -145,8 +150,6 @@ def test_a_card_idle_beyond_every_window_scores_the_same_live_and_offline(open_b
 
 
 def test_the_model_ranks_unseen_fraud_above_genuine_traffic(open_bank):
-    from sklearn.metrics import roc_auc_score
-
     rows = world.everything()[-len(world.later()) :]
     with open_bank() as bank:
         assert roc_auc_score(rows["is_fraud"], bank.backfill(rows)["score"]) > 0.85

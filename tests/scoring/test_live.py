@@ -1,5 +1,6 @@
 """The rules of a live call, without a socket."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.kernels.cards import KEPT
 from fraudline_featurestore.store.history import drain
 from fraudline_featurestore.store.live import CARDS, MERCHANTS
+from fraudline_scoring.release import Thresholds
 from tests import world
 from tests.world import CUT, Bank, card, purchase
 
@@ -140,17 +142,13 @@ def test_what_is_new_to_the_release_is_a_warning(bank):
 
 
 def test_reasons_follow_the_model(bank):
-    def codes(card_id, burst):
-        shop = {"card_id": card_id, "category": "electronics"}
-        earlier = [
-            purchase(f"{card_id}{k}", 1 + k / 60, amount=900.0, **shop) for k in range(burst)
-        ]
-        answer = bank.score([*earlier, purchase(card_id, 1.2, amount=900.0, **shop)])[-1]
-        release, features = bank.model.release, np.frombuffer(answer.features, "<f4")[None].copy()
-        return answer, {code for code, _ in release.reasons(features, np.array([1]))[0]}
+    def reasons(name, **changes):
+        row = purchase(name, card_id=card(10), amount=900.0, category="electronics") | changes
+        table = bank.backfill([row], reasons=True)
+        return table["reasons"][0].as_py()
 
-    (alert, with_burst), (_, without) = codes(card(10), 5), codes(card(11), 0)
-    recent = {"VELOCITY", "RECENT_SPENDING", "RECENT_PURCHASES", "RECENT_PATTERN"}
-    assert alert.verdict != "approve" and 1 <= len(alert.reasons) <= 3
-    assert len(with_burst & recent) > len(without & recent)
     assert bank.score([purchase(hours=13)])[0].reasons == ()
+    bank.model = replace(bank.model, thresholds=Thresholds(0, 1))
+    assert "TIME_OF_DAY" in reasons("night") and "AMOUNT_FOR_" in reasons("night")
+    assert "TIME_OF_DAY" not in reasons("noon", event_time=CUT + timedelta(hours=13))
+    assert "AMOUNT_FOR_" not in reasons("cheap", amount=30.0, category="grocery")

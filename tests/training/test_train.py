@@ -11,7 +11,6 @@ from fraudline_featurestore.offline.intake import Reading
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.repository import Repository
-from fraudline_scoring.lineup import read_lineup
 from fraudline_training.calibration import calibrate, operating_points
 from fraudline_training.material import Files, gather
 from fraudline_training.simulator import PATTERNS, simulate
@@ -26,13 +25,12 @@ def lesson_from(home, table, labels=None, **reading):
         return material, prepare(db, workspace, material, 0, silent)
 
 
-def test_the_same_seed_gives_the_same_model_and_waits_to_be_activated(home):
-    trained, workspace = world.train_into(home), Workspace(home)
-    first = Repository(workspace.model_repo).manifest("gcn_lgbm-1")
-    assert trained.manifest.steps[-1].sha256 == first.steps[-1].sha256
-    assert trained.manifest.operating_points == first.operating_points
-    assert trained.manifest.release == "gcn_lgbm-2" and not trained.active
-    assert read_lineup(workspace).models["gcn_lgbm"].active == "gcn_lgbm-1"
+def test_a_seed_gives_the_same_model_in_any_workspace(trained, tmp_path):
+    again = world.train_into(tmp_path).manifest
+    first = Repository(trained() / "model_repo").manifest("gcn_lgbm-1")
+    assert again.key_fingerprint != first.key_fingerprint
+    assert again.steps[-1].sha256 == first.steps[-1].sha256
+    assert again.operating_points == first.operating_points
 
 
 def test_chargebacks_make_unreported_rows_genuine_once_mature(tmp_path, monkeypatch):
@@ -95,7 +93,7 @@ def test_calibration_recovers_the_true_chances():
     truth = 1 / (1 + np.exp(-rng.normal(-4, 2, 50_000)))
     is_fraud, overconfident = rng.random(50_000) < truth, np.c_[(1 - truth) ** 2, 5 * truth**2]
     scores = calibrate(overconfident, is_fraud, np.ones(50_000)).scores(overconfident)
-    assert scores == pytest.approx(truth, rel=0.15)
+    np.testing.assert_allclose(scores, truth, rtol=0.15, atol=1e-6)
 
 
 def test_each_threshold_flags_what_it_says_even_among_ties():

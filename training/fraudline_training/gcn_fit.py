@@ -57,7 +57,8 @@ def fit_gcn(
         loss = torch.nn.functional.binary_cross_entropy_with_logits(
             logits[graph.at], graph.is_fraud
         )
-        source, target = logits.sigmoid()[graph.edges]
+        # Not plain indexing, whose gradient is summed in whatever order the threads finish.
+        source, target = (logits.sigmoid().index_select(0, end) for end in graph.edges)
         loss = loss + SMOOTHNESS * (graph.weights * (source - target).square()).sum() / len(logits)
         optimiser.zero_grad()
         loss.backward()

@@ -49,13 +49,16 @@ def choose_targets(
     _require_both_classes(rows, labelled, frauds, maturity)
     start_time, start_seq = _validation_start(db, labelled, frauds)
     # Genuine rows are drawn by card and week: neighbours then share one stretch of context.
+    # A card goes by its first row, as its key depends on the workspace's secret.
     share = min(1.0, most_genuine / (labelled - frauds))
-    block = f"hash(if(card = 0, seq, card), time // {micros(timedelta(weeks=1))}, {seed})"
+    card = "if(card = 0, seq, min(seq) OVER (PARTITION BY card))"
+    block = f"hash({card}, time // {micros(timedelta(weeks=1))}, {seed})"
     db.execute(
         f"""CREATE TABLE targets AS
         SELECT seq, is_fraud, if(is_fraud, 1, 1 / {share})::DOUBLE AS weight,
             (time, seq) >= ({start_time}, {start_seq}) AS validation
-        FROM labelled WHERE is_fraud OR NOT is_fraud AND {block} % 1000000 < {share * 1e6};
+        FROM labelled WHERE is_fraud IS NOT NULL
+        QUALIFY is_fraud OR {block} % 1000000 < {share * 1e6};
         DROP TABLE labelled"""
     )
     groups = db.execute("SELECT count(*) FROM targets GROUP BY is_fraud, validation").fetchall()

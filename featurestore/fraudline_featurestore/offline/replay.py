@@ -35,12 +35,14 @@ def replay(
         SELECT seq, card, merchant, event_time FROM timeline SEMI JOIN targets USING (seq)"""
     )
     _read_merchants(db, calendar, label_delay)
+    # Keys depend on the workspace's secret. In their order, a seed would not fix a training.
     own = "".join(f", {name(column)}" for column in fields.numeric_columns + fields.text_columns)
-    query = f"""SELECT seq, card, merchant, event_time, amount, category, side {own}
-        FROM ({_relevant("card")}) LEFT JOIN sides USING (seq)"""
+    query = f"""SELECT seq, card, merchant, event_time, amount, category, side, debut {own}
+        FROM ({_relevant("card")}) LEFT JOIN sides USING (seq)
+        JOIN (SELECT card, min(seq) AS debut FROM wanted GROUP BY card) USING (card)"""
     carried = Carried(profiles.PROFILE)
     card, events, local = NO_KEY, np.empty(0, cards.EVENT), np.empty(0, np.int64)
-    for chunk in by_key(db, query, "card", calendar):
+    for chunk in by_key(db, query, "card", calendar, "debut"):
         card_profiles, _ = chunk.advance_profiles(carried.states(chunk), calendar)
         lead = len(events) if chunk.keys[0] == card else 0
         events, local = np.r_[events[:lead], chunk.events], np.r_[local[:lead], chunk.local]

@@ -32,10 +32,15 @@ class Chunk:
         return profiles.advance(states, self.slots, self.events, self.local, cutoffs, following)
 
 
-def by_key(db: Database, query: str, entity: Entity, calendar: Calendar) -> Iterator[Chunk]:
-    """The query's events by key, then time, then commit. `db` stays free for other work."""
+def by_key(
+    db: Database, query: str, entity: Entity, calendar: Calendar, order: str = ""
+) -> Iterator[Chunk]:
+    """The query's events by key, then time, then commit. `db` stays free for other work.
+
+    Keys come in their own order, or in that of a column `order` that is one for each key.
+    """
     with db.cursor() as cursor:
-        ordered = cursor.execute(f"FROM ({query}) ORDER BY {entity}, event_time, seq")
+        ordered = cursor.execute(f"FROM ({query}) ORDER BY {order or entity}, event_time, seq")
         for batch in ordered.to_arrow_reader(CHUNK_ROWS):
             keys, events = batch[entity].to_numpy(), pack_batch(batch)
             starts = np.r_[True, keys[1:] != keys[:-1]]
