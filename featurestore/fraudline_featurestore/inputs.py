@@ -7,11 +7,24 @@ from pydantic import BaseModel, ConfigDict
 
 from fraudline_featurestore.events import category_code
 from fraudline_featurestore.fields import Fields
-from fraudline_featurestore.frame import Frame
-from fraudline_featurestore.kernels import extras, graph, merchants, tabular, traits
+from fraudline_featurestore.frame import Frame, Runs
+from fraudline_featurestore.kernels import extras, graph, merchants, sequences, tabular, traits
 from fraudline_featurestore.kernels.calendar import micros
 from fraudline_featurestore.kernels.catalogue import Feature
 from fraudline_featurestore.kernels.compiled import Array
+
+SEQUENCE = "sequence"
+"""The input that holds an account's latest tokens."""
+
+
+class AccountGraph(BaseModel):
+    """What a release reads of the merchants around a card."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    neighbours: int
+    state_width: int
+    """Of the node states that the release's node step computes. 0 if it has none."""
 
 
 class InputSpec(BaseModel):
@@ -31,6 +44,8 @@ class InputSpec(BaseModel):
     """For each of `fields.categories`, the known values and their log fraud lift."""
     time_scales: tuple[timedelta, ...]
     """One for each relation of the graph."""
+    account_graph: AccountGraph | None = None
+    """With it, the release takes sequences and counterparties, not the time-kernel graph."""
 
 
 def fraud_window_delay(label_delay: timedelta | None) -> int:
@@ -78,8 +93,21 @@ class Encoder:
     def encode(self, frame: Frame) -> dict[str, Array]:
         """`tabular` [B, T], and the graph's `neighbours` [B, R, N, F] and `weights` [B, R, N]."""
         nodes = self.nodes(frame)
+        if self.spec.account_graph:
+            windows = sequences.stretches(self.tokens(frame), frame.at, 1)
+            return {SEQUENCE: windows, **self.beside_sequence(frame)}
         neighbours, weights = graph.neighbourhoods(nodes, self.edge_weights(frame), frame.at)
         return {"tabular": self.tabular(frame, nodes), "neighbours": neighbours, "weights": weights}
+
+    def beside_sequence(self, frame: Frame) -> dict[str, Array]:
+        """The other inputs of a release with an account graph."""
+        assert frame.counterparties is not None
+        own = self.tabular(frame, self.nodes(frame))
+        return {"tabular": own, "counterparties": frame.counterparties}
+
+    def tokens(self, runs: Runs) -> Array:
+        described = traits.describe(runs.events, runs.local, self._codes, self._norms)
+        return sequences.tokenise(runs.events, runs.local, runs.depth, described, self._codes)
 
     def nodes(self, frame: Frame) -> Array:
         return traits.describe(frame.events, frame.local, self._codes, self._norms)

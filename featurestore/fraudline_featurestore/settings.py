@@ -3,7 +3,7 @@
 import tomllib
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
@@ -43,6 +43,18 @@ class Settings(BaseSettings):
     """Above this many genuine rows, training samples them. All rows still serve as context."""
     time_scales: tuple[Annotated[Duration, Field(gt=timedelta(0))], ...] = (timedelta(days=1),)
     """The graph's relations: one Gaussian time kernel, and one embedding, for each scale."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """Where networks without trees are trained and run. `auto` is CUDA if there is one."""
+    half_precision: bool = False
+    """On CUDA, run sequence networks in float16. `benchmarks/gpu.py` tells if scores allow it."""
+    network_preset: Literal["tuned", "paper"] = "tuned"
+    """How a sequence network is trained: as validated best, or with its paper's settings."""
+    network_steps: int | None = Field(None, ge=10)
+    """The most optimiser steps that a sequence network gets. By default the preset's."""
+    network_without: tuple[Literal["temporal", "graph", "contrastive"], ...] = ()
+    """Parts to leave out of a sequence network, to measure what they add."""
+    network_label_share: float = Field(1.0, gt=0, le=1)
+    """The share of the fitted rows whose labels a sequence network may learn from."""
 
     @classmethod
     def settings_customise_sources(

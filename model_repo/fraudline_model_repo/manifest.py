@@ -36,6 +36,22 @@ class Step(_Frozen):
     inputs: tuple[Tensor, ...]
     output: Tensor
     sha256: str
+    slides: bool = False
+    """Given n more tokens than its `dims` say, it gives the outputs of n more windows."""
+
+
+class Nodes(_Frozen):
+    """How a release computes node states: from an account's latest tokens before a cutoff.
+
+    A step that does not slide is recurrent. Its second input is the account's state before.
+    """
+
+    entity: Literal["card", "merchant"]
+    step: Step
+
+    @property
+    def width(self) -> int:
+        return self.step.output.dims[-1]
 
 
 class Attribution(_Frozen):
@@ -105,6 +121,15 @@ class Manifest(_Frozen):
     """Typical values of the event columns."""
     inputs: dict[str, Any]
     """How the feature store makes the input arrays. It is the feature store's to read."""
+    nodes: Nodes | None = None
+    explainer: Step | None = None
+    """Maps the last step's input to each feature's contribution. Trees need none."""
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        """With those that no transaction's score passes through."""
+        aside = self.nodes.step if self.nodes else None, self.explainer
+        return (*self.steps, *filter(None, aside))
 
     def step_model(self, step: Step) -> str:
         """Steps are Triton models of their own, as versions of one model cannot differ in dims."""

@@ -30,7 +30,7 @@ class Repository:
         from fraudline_model_repo import triton_config
 
         files = {}
-        for step in manifest.steps:
+        for step in manifest.all_steps:
             artifact = self._artifact_path(manifest, step)
             files[artifact] = artifacts[step.name]
             config = triton_config.step_config(manifest, step)

@@ -1,8 +1,7 @@
 """The embedded runtime: runs a release's TorchScript and trees in this process."""
 
-import io
-import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,34 +9,45 @@ from numpy.typing import NDArray
 
 from fraudline_model_repo.forest import Forest
 from fraudline_model_repo.manifest import Manifest, Step
+from fraudline_model_repo.networks import CPU, Placement, load_network, load_script
 from fraudline_model_repo.repository import Repository
 
 Array = NDArray[Any]
 
 
 class EmbeddedRuntime:
-    def __init__(self, artifacts: Mapping[str, bytes], steps: tuple[Step, ...]) -> None:
+    def __init__(
+        self, artifacts: Mapping[str, bytes], steps: tuple[Step, ...], placement: Placement = CPU
+    ) -> None:
         self.forest: Forest | None = None
+        # Trees are walked on the CPU, and the little that feeds them is not worth a transfer.
+        self._placement = None if steps[-1].kind == "lightgbm" else placement
         self._steps = [(step, self._load(step, artifacts[step.name])) for step in steps]
+        self.sliding = next(((s.output.name, call) for s, call in self._steps if s.slides), None)
+        """The output of the step that slides, and that step alone."""
 
     @staticmethod
-    def of(repository: Repository, manifest: Manifest) -> "EmbeddedRuntime":
+    def of(
+        repository: Repository, manifest: Manifest, placement: Placement = CPU
+    ) -> "EmbeddedRuntime":
         artifacts = {step.name: repository.artifact(manifest, step) for step in manifest.steps}
-        return EmbeddedRuntime(artifacts, manifest.steps)
+        return EmbeddedRuntime(artifacts, manifest.steps, placement)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Every tensor by name. The last step gives the chances of genuine and of fraud."""
         tensors = dict(inputs)
         for step, call in self._steps:
-            tensors[step.output.name] = call(*[tensors[tensor.name] for tensor in step.inputs])
+            if step.output.name not in inputs:
+                tensors[step.output.name] = call(*[tensors[tensor.name] for tensor in step.inputs])
         return tensors
 
     def _load(self, step: Step, artifact: bytes) -> Callable[..., Array]:
         if step.kind == "lightgbm":
             self.forest = Forest(artifact.decode())
             return self.forest.chances
-        with warnings.catch_warnings(action="ignore"):
-            forward = torch.jit.load(io.BytesIO(artifact), map_location="cpu").forward  # type: ignore[no-untyped-call]
+        if placement := self._placement:
+            return load_network(artifact, replace(placement, half=placement.half and step.slides))
+        forward = load_script(artifact).forward
 
         def call(*arrays: Array) -> Array:
             output: Array = forward(*map(torch.from_numpy, arrays)).numpy()

@@ -12,9 +12,11 @@ from fraudline_featurestore.kernels.calendar import micros
 from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.offline.intake import Reading, stage_rows
 from fraudline_featurestore.offline.replay import replay
+from fraudline_featurestore.offline.surroundings import surrounded
 from fraudline_featurestore.progress import Progress, silent
 from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
+from fraudline_scoring.node_states import node_step
 from fraudline_scoring.serving import Model
 
 _BATCH_ROWS = 8_192
@@ -69,7 +71,8 @@ def _score_targets(
     advance = progress("Scoring", one_row(db, "SELECT count(*) FROM targets")[0])
     db.execute("CREATE TABLE scores (seq BIGINT, score DOUBLE, verdict TINYINT, reasons VARCHAR)")
     frames = replay(db, workspace.calendar, release.spec.fields, release.encoder.label_delay)
-    for seqs, frame in frames:
+    step = node_step(workspace, release.manifest)
+    for seqs, frame in surrounded(db, workspace, frames, release.encoder, step):
         scores, features = release.score(frame)
         verdicts = model.thresholds.verdicts(scores)
         texts = np.full(len(seqs), None)

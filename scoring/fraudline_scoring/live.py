@@ -113,6 +113,7 @@ class LiveScorer:
             self._snapshots,
             Extras.of_events(events, release.spec.fields),
             release.encoder.label_delay,
+            release.outlook,
         )
         scores, features = release.score(frame)
         verdicts = thresholds.verdicts(scores)

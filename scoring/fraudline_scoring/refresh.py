@@ -11,6 +11,8 @@ from fraudline_featurestore.feast_repo.definitions import LIVE_VIEWS, PROFILE_VI
 from fraudline_featurestore.feast_repo.repository import workspace_of
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.offline.refresh import refresh
+from fraudline_featurestore.store.nodes import NODE_VIEW
+from fraudline_scoring.node_states import refresh_releases
 
 ENGINE = f"{__name__}.RefreshEngine"
 
@@ -32,6 +34,8 @@ class RefreshEngine(LocalComputeEngine):
             refresh(
                 workspace_of(self.repo_config), PROFILE_VIEWS[view], micros(task.end_time), clock()
             )
+        elif view == NODE_VIEW:
+            refresh_releases(workspace_of(self.repo_config), micros(task.end_time), clock())
         elif view not in LIVE_VIEWS:
             return super()._materialize_one(registry, task, **kwargs)
         return LocalMaterializationJob(job_id=view, status=MaterializationJobStatus.SUCCEEDED)

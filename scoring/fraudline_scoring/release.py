@@ -10,11 +10,15 @@ from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.frame import Frame
 from fraudline_featurestore.inputs import Encoder, InputSpec
 from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.store.neighbourhood import Outlook
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import ReleaseError
+from fraudline_model_repo.networks import load_network
 from fraudline_model_repo.repository import Repository
 from fraudline_model_repo.runtime import EmbeddedRuntime
 from fraudline_scoring.lineup import Budgets
+from fraudline_scoring.passes import run_frame
+from fraudline_scoring.placement import placement_of
 from fraudline_scoring.reasons import Reasons
 
 
@@ -33,11 +37,17 @@ class Release:
         repository = Repository(workspace.model_repo)
         try:
             self.manifest = manifest = repository.manifest(name)
-            self._runtime = EmbeddedRuntime.of(repository, manifest)
+            self._runtime = EmbeddedRuntime.of(
+                repository, manifest, placement_of(workspace.settings)
+            )
+            explainer = manifest.explainer and repository.artifact(manifest, manifest.explainer)
         except ReleaseError as error:
             raise WorkspaceError(str(error)) from None
         self.spec = InputSpec.model_validate(manifest.inputs)
         self.encoder = Encoder(self.spec)
+        self.outlook = Outlook(name, graph) if (graph := self.spec.account_graph) else None
+        of_trees = self._runtime.forest.contributions if self._runtime.forest else None
+        self._contributions = load_network(explainer) if explainer else of_trees
         computed = [feature.name for feature in self.encoder.features]
         if computed != [feature.name for feature in manifest.features[: len(computed)]]:
             raise WorkspaceError(
@@ -55,7 +65,7 @@ class Release:
 
     def score(self, frame: Frame) -> tuple[Array, Array]:
         """The calibrated scores, and the features that they came from."""
-        tensors = self._runtime.run(self.encoder.encode(frame))
+        tensors = run_frame(self._runtime, self.encoder, frame)
         scores = self.manifest.calibration.scores(tensors[self._chances])
         if isnan(scores.dot(scores)):
             raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
@@ -64,8 +74,8 @@ class Release:
     def reasons(self, features: Array, verdicts: Array) -> dict[int, tuple[Note, ...]]:
         """By row, for those that were flagged."""
         (flagged,) = verdicts.nonzero()
-        if not len(flagged) or self._runtime.forest is None:
+        if not len(flagged) or self._contributions is None:
             return {}
         rows = features[flagged]
-        notes = map(self._reasons.of, rows, self._runtime.forest.contributions(rows))
+        notes = map(self._reasons.of, rows, self._contributions(rows))
         return dict(zip(flagged.tolist(), notes, strict=True))

@@ -24,9 +24,21 @@ class Examples:
     weight: Array
     """How many rows each stands for, where genuine ones were sampled."""
     validation: Array
+    seq: Array
 
     def gather(self, values: Callable[[Frame], Array]) -> Array:
         return np.concatenate([values(frame) for frame in self.frames])
+
+    def only(self, chosen: Array, counterparties: Array) -> "Examples":
+        """The chosen rows, each with its row of `counterparties`."""
+        frames, start = [], 0
+        for frame in self.frames:
+            rows = np.flatnonzero(chosen[start : start + len(frame.at)])
+            if len(rows):
+                frames.append(frame.only(rows, counterparties[start + rows]))
+            start += len(frame.at)
+        columns = self.is_fraud, self.weight, self.validation, self.seq
+        return Examples(frames, *(column[chosen] for column in columns))
 
 
 def collect_examples(
@@ -44,5 +56,6 @@ def collect_examples(
         advance(len(seq))
     targets = db.execute("FROM targets ORDER BY seq").fetchnumpy()
     rows = np.searchsorted(targets["seq"], np.concatenate(seqs))
-    columns = (np.asarray(targets[name])[rows] for name in ("is_fraud", "weight", "validation"))
+    names = "is_fraud", "weight", "validation", "seq"
+    columns = (np.asarray(targets[name])[rows] for name in names)
     return Examples(frames, *columns)

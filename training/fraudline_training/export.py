@@ -8,10 +8,12 @@ from sklearn.metrics import average_precision_score
 from fraudline_featurestore.durable import replacing
 from fraudline_featurestore.inputs import Encoder
 from fraudline_featurestore.kernels.calendar import as_datetime
+from fraudline_featurestore.sql import Database
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Attribution, Manifest, Training
 from fraudline_model_repo.repository import Repository
 from fraudline_model_repo.runtime import EmbeddedRuntime
+from fraudline_scoring.passes import run_frame
 from fraudline_training.calibration import calibrate, operating_points
 from fraudline_training.examples import Examples
 from fraudline_training.fitted import Fitted
@@ -26,6 +28,9 @@ class Lesson:
     examples: Examples
     encoder: Encoder
     example: dict[str, Any]
+    workspace: Workspace
+    db: Database
+    """Holds the `timeline` and the `targets`, while the model is being fitted."""
 
 
 def export(
@@ -34,7 +39,7 @@ def export(
     """Thresholds come from running the exported files, so they hold for what is served."""
     examples, targets = lesson.examples, lesson.targets
     runtime, output = EmbeddedRuntime(fitted.artifacts, fitted.steps), fitted.steps[-1].output.name
-    chances = examples.gather(lambda frame: runtime.run(lesson.encoder.encode(frame))[output])
+    chances = examples.gather(lambda frame: run_frame(runtime, lesson.encoder, frame)[output])
     chances, is_fraud, weight = (
         column[examples.validation] for column in (chances, examples.is_fraud, examples.weight)
     )
@@ -68,6 +73,8 @@ def export(
             operating_points=points,
             example=lesson.example,
             inputs=lesson.encoder.spec.model_dump(mode="json"),
+            nodes=fitted.nodes,
+            explainer=fitted.explainer,
         )
         for path, content in repository.files(manifest, fitted.artifacts).items():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from fraudline_featurestore.kernels.catalogue import Feature
-from fraudline_model_repo.manifest import Step
+from fraudline_model_repo.manifest import Nodes, Step
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Fitted:
     """Each step's file, by the step's name."""
     features: tuple[Feature, ...]
     """The inputs of the last step."""
+    nodes: Nodes | None = None
+    explainer: Step | None = None
 
 
 def torchscript(module: torch.nn.Module) -> bytes:

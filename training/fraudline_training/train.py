@@ -15,16 +15,27 @@ from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest
 from fraudline_scoring.lineup import DEFAULT_MODEL, Post, changing_lineup
+from fraudline_scoring.node_states import catch_up
 from fraudline_scoring.refresh import ENGINE
 from fraudline_training import gcn_lgbm
-from fraudline_training.examples import Examples, collect_examples
+from fraudline_training.examples import collect_examples
 from fraudline_training.export import Lesson, export
 from fraudline_training.fitted import Fitted
+from fraudline_training.gtct import fit as gtct
 from fraudline_training.material import Files, Material, gather
 from fraudline_training.norms import learn_inputs, typical_values
 from fraudline_training.targets import Targets, choose_targets
 
-MODELS: dict[str, Callable[[Examples, Encoder, int, Progress], Fitted]] = {"gcn_lgbm": gcn_lgbm.fit}
+
+def _gcn_lgbm(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
+    return gcn_lgbm.fit(lesson.examples, lesson.encoder, seed, progress), lesson
+
+
+MODELS: dict[str, Callable[[Lesson, int, Progress], tuple[Fitted, Lesson]]] = {
+    "gcn_lgbm": _gcn_lgbm,
+    "gtct": gtct.fit,
+}
+"""A model may extend the inputs, so each also returns the lesson as its release takes it."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +67,11 @@ def train(
         )
     with gather(workspace, files, course.until, now, progress) as (db, material):
         lesson = prepare(db, workspace, material, course.seed, progress)
-        fitted = MODELS[course.model](lesson.examples, lesson.encoder, course.seed, progress)
+        fitted, lesson = MODELS[course.model](lesson, course.seed, progress)
         _load(db, workspace, material, now, progress)
     progress("Exporting the release", None)
     manifest = export(workspace, course.model, fitted, lesson, course.seed, now)
+    catch_up(workspace, manifest.release, now)
     with changing_lineup(workspace) as lineup:
         post = lineup.models.setdefault(course.model, Post(active=manifest.release))
         if course.activate:
@@ -71,13 +83,21 @@ def train(
 def prepare(
     db: Database, workspace: Workspace, material: Material, seed: int, progress: Progress
 ) -> Lesson:
+    most = workspace.settings.max_genuine_targets
+    targets = choose_targets(db, material.candidates, material.maturity, most, seed)
+    return lesson_of(db, workspace, material, targets, progress)
+
+
+def lesson_of(
+    db: Database, workspace: Workspace, material: Material, targets: Targets, progress: Progress
+) -> Lesson:
+    """For whatever the table `targets` holds."""
     settings, fields, rows = workspace.settings, material.schema.fields, material.candidates
-    targets = choose_targets(db, rows, material.maturity, settings.max_genuine_targets, seed)
     delay = _label_delay(db, rows)
     encoder = Encoder(learn_inputs(db, rows, fields, delay, settings.time_scales))
     advance = progress("Replaying history", targets.sampled)
     examples = collect_examples(db, workspace.calendar, fields, delay, advance)
-    return Lesson(targets, examples, encoder, typical_values(db, fields))
+    return Lesson(targets, examples, encoder, typical_values(db, fields), workspace, db)
 
 
 def _label_delay(db: Database, candidates: str) -> timedelta | None:

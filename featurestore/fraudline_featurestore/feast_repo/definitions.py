@@ -7,10 +7,13 @@ from feast.types import Array, FeastType, Float32, Float64, Int64, String
 
 from fraudline_featurestore import keys
 from fraudline_featurestore.kernels.profiles import TOTALS
+from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.store.snapshots import profile_view
 
 card = Entity(name="card", join_keys=["card_key"], value_type=ValueType.STRING)
 merchant = Entity(name="merchant", join_keys=["merchant_key"], value_type=ValueType.STRING)
+release = Entity(name="release", join_keys=["release"], value_type=ValueType.STRING)
+node = Entity(name="node", join_keys=["node_key"], value_type=ValueType.STRING)
 
 
 def _transactions(name: str) -> FileSource:
@@ -18,12 +21,18 @@ def _transactions(name: str) -> FileSource:
 
 
 def _view(
-    name: str, entity: Entity, source: FileSource, features: dict[str, FeastType], about: str
+    name: str,
+    entity: Entity,
+    source: FileSource,
+    features: dict[str, FeastType],
+    about: str,
+    scope: tuple[Entity, ...] = (),
 ) -> FeatureView:
-    fields = {entity.join_key: String, **features}
+    entities = [*scope, entity]
+    fields = {**{each.join_key: String for each in entities}, **features}
     return FeatureView(
         name=name,
-        entities=[entity],
+        entities=entities,
         schema=[Field(name=field, dtype=dtype) for field, dtype in fields.items()],
         source=source,
         ttl=timedelta(0),
@@ -31,16 +40,19 @@ def _view(
     )
 
 
-def _profile(entity: Entity, kind: keys.Entity) -> FeatureView:
-    name = profile_view(kind)
-    source = FileSource(
+def _snapshots(name: str) -> FileSource:
+    return FileSource(
         name=name,
         path=f"../history/{name}",
         timestamp_field="cutoff",
         created_timestamp_column="created",
     )
+
+
+def _profile(entity: Entity, kind: keys.Entity) -> FeatureView:
+    name = profile_view(kind)
     about = f"Totals over all of the {kind}'s events before the cutoff."
-    return _view(name, entity, source, dict.fromkeys(TOTALS, Float64), about)
+    return _view(name, entity, _snapshots(name), dict.fromkeys(TOTALS, Float64), about)
 
 
 card_history = _view(
@@ -72,6 +84,15 @@ merchant_activity = _view(
 )
 card_profile = _profile(card, "card")
 merchant_profile = _profile(merchant, "merchant")
+graph_embeddings = _view(
+    NODE_VIEW,
+    node,
+    _snapshots(NODE_VIEW),
+    {"event_count": Int64, "state": Array(Float32)},
+    "What a release makes of a card's or a merchant's events before the cutoff.",
+    scope=(release,),
+)
 
 LIVE_VIEWS: dict[str, keys.Entity] = {card_history.name: "card", merchant_activity.name: "merchant"}
 PROFILE_VIEWS: dict[str, keys.Entity] = {profile_view(kind): kind for kind in keys.ENTITIES}
+OWN_VIEWS = {*LIVE_VIEWS, *PROFILE_VIEWS, NODE_VIEW}

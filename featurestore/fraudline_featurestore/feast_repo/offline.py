@@ -19,7 +19,7 @@ from feast.type_map import feast_value_type_to_pa
 from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.events import pack_batch
 from fraudline_featurestore.feast_repo import unpack
-from fraudline_featurestore.feast_repo.definitions import LIVE_VIEWS, PROFILE_VIEWS
+from fraudline_featurestore.feast_repo.definitions import LIVE_VIEWS, OWN_VIEWS, PROFILE_VIEWS
 from fraudline_featurestore.feast_repo.repository import workspace_of
 from fraudline_featurestore.fields import TIME
 from fraudline_featurestore.kernels import cards, merchants
@@ -27,8 +27,10 @@ from fraudline_featurestore.kernels.compiled import Array
 from fraudline_featurestore.keys import NO_KEY, Entity, key_number
 from fraudline_featurestore.labels import FOREVER
 from fraudline_featurestore.offline import timeline
+from fraudline_featurestore.offline.node_refresh import NODE_COLUMNS
 from fraudline_featurestore.offline.replay import merchant_frauds
 from fraudline_featurestore.store.history import parts
+from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -58,7 +60,9 @@ class HistoryOfflineStore(stock.DuckDBOfflineStore):
         workspace = workspace_of(config)
 
         def read(source: DataSource, repo_path: str) -> Any:
-            if source.name in PROFILE_VIEWS:
+            if source.name == NODE_VIEW and not parts(workspace, NODE_VIEW):
+                return ibis.memtable(NODE_COLUMNS.empty_table())
+            if source.name in (*PROFILE_VIEWS, NODE_VIEW):
                 return ibis.read_parquet(parts(workspace, source.name), hive_partitioning=False)
             views = [
                 v for v in feature_views if v.batch_source and v.batch_source.name == source.name
@@ -84,7 +88,7 @@ class HistoryOfflineStore(stock.DuckDBOfflineStore):
     def offline_write_batch(
         config: RepoConfig, feature_view: FeatureView, *args: Any, **kwargs: Any
     ) -> None:
-        if feature_view.name in LIVE_VIEWS | PROFILE_VIEWS:
+        if feature_view.name in OWN_VIEWS:
             raise InvalidInputError("History is append-only. Add to it with `fraudline ingest`.")
         stock.DuckDBOfflineStore.offline_write_batch(config, feature_view, *args, **kwargs)
 

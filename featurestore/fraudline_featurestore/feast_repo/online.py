@@ -13,16 +13,16 @@ from feast.type_map import python_values_to_proto_values
 
 from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.feast_repo import unpack
-from fraudline_featurestore.feast_repo.definitions import LIVE_VIEWS, PROFILE_VIEWS
+from fraudline_featurestore.feast_repo.definitions import LIVE_VIEWS, OWN_VIEWS, PROFILE_VIEWS
+from fraudline_featurestore.feast_repo.online_nodes import read_nodes
 from fraudline_featurestore.feast_repo.repository import workspace_of
 from fraudline_featurestore.kernels import cards, merchants, profiles
 from fraudline_featurestore.kernels.calendar import as_datetime
 from fraudline_featurestore.keys import key_number
 from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
+from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.workspace import Workspace
-
-_OURS = LIVE_VIEWS | PROFILE_VIEWS
 
 
 class LiveSqliteOnlineStoreConfig(SqliteOnlineStoreConfig):
@@ -39,16 +39,19 @@ class LiveSqliteOnlineStore(SqliteOnlineStore):
         entity_keys: list[EntityKey],
         requested_features: list[str] | None = None,
     ) -> list[tuple[datetime | None, dict[str, Value] | None]]:
-        if table.name not in _OURS:
+        if table.name not in OWN_VIEWS:
             return super().online_read(config, table, entity_keys, requested_features)
-        keys = [key_number(key.entity_values[0].string_val) for key in entity_keys]
         types = {field.name: field.dtype.to_value_type() for field in table.features}
         wanted = requested_features or list(types)
 
         def protos(features: dict[str, Any]) -> dict[str, Value]:
             return {n: python_values_to_proto_values([features[n]], types[n])[0] for n in wanted}
 
-        rows = _read(workspace_of(config), table.name, keys)
+        if table.name == NODE_VIEW:
+            rows = read_nodes(workspace_of(config), entity_keys)
+        else:
+            keys = [key_number(key.entity_values[0].string_val) for key in entity_keys]
+            rows = _read(workspace_of(config), table.name, keys)
         return [(as_datetime(row[0]), protos(row[1])) if row else (None, None) for row in rows]
 
     def online_write_batch(
@@ -58,7 +61,7 @@ class LiveSqliteOnlineStore(SqliteOnlineStore):
         data: list[tuple[EntityKey, dict[str, Value], datetime, datetime | None]],
         progress: Callable[[int], Any] | None,
     ) -> None:
-        if table.name in _OURS:
+        if table.name in OWN_VIEWS:
             raise InvalidInputError(
                 f"{table.name} is derived from history, and cannot be written to. Add events "
                 "with Score or `fraudline ingest`."

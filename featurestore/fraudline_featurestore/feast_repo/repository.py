@@ -14,9 +14,12 @@ _OBJECTS = (
     "card",
     "card_history",
     "card_profile",
+    "graph_embeddings",
     "merchant",
     "merchant_activity",
     "merchant_profile",
+    "node",
+    "release",
 )
 _DEFINITIONS = f'''"""Fraudline's entities and views. Put views of your own in other files here."""
 

@@ -1,5 +1,7 @@
 """Merchant activity: bounded daily counts, and the frauds known there at a given time."""
 
+from typing import Any
+
 import numpy as np
 
 from fraudline_featurestore.kernels.catalogue import Feature
@@ -74,26 +76,50 @@ def advance(
     settled = np.zeros(len(slots), np.int64)
     known = frauds["known"]
     for i in range(len(slots)):
-        if slots[i] < 0:
-            continue
-        merchant, today = merchants[slots[i]], local[i] // DAY
-        counts, last_day = merchant["counts"], merchant["last_day"]
-        for w in range(_COUNTS):
-            features[i, w] = _count(counts, last_day, today - _WINDOWS[w], today)
-        if delay != NO_LABELS:
-            start, end = spans[slots[i], 0], spans[slots[i], 1]
-            stop = start + np.searchsorted(known[start:end], times[i], side="right")
-            evicted[i] = end - start == frauds_kept and stop - start < FRAUDS_READ
-            recent = frauds[max(start, stop - FRAUDS_READ) : stop]
-            _read_frauds(counts, last_day, recent, times[i], local[i], delay, features[i, _COUNTS:])
-        if (local[i] - max(delay, 0)) // DAY - _WINDOWS[-1] <= last_day - DAYS:
-            evicted[i] |= merchant["total"] > counts.sum()
-        if today > last_day - DAYS:
-            settled[i] = merchant["total"] - _count(counts, last_day, today, last_day + 1)
-        _count_in(counts, last_day, today)
-        merchant["last_day"] = max(last_day, today)
-        merchant["total"] += 1
+        if slots[i] >= 0:
+            merchant, span = merchants[slots[i]], spans[slots[i]]
+            evicted[i], settled[i] = read(
+                merchant, times[i], local[i], frauds, known, span, delay, frauds_kept, features[i]
+            )
+            add(merchant, local[i])
     return features, evicted, settled
+
+
+@kernel
+def read(
+    merchant: Any,
+    time: int,
+    local: int,
+    frauds: Array,
+    known: Array,
+    span: Array,
+    delay: int,
+    frauds_kept: int,
+    out: Array,
+) -> tuple[bool, int]:
+    """One event's part of what `advance` returns. `known` is that field of `frauds`."""
+    counts, last_day, today = merchant["counts"], merchant["last_day"], local // DAY
+    evicted, settled = False, 0
+    for w in range(_COUNTS):
+        out[w] = _count(counts, last_day, today - _WINDOWS[w], today)
+    if delay != NO_LABELS:
+        start, end = span[0], span[1]
+        stop = start + np.searchsorted(known[start:end], time, side="right")
+        evicted = end - start == frauds_kept and stop - start < FRAUDS_READ
+        recent = frauds[max(start, stop - FRAUDS_READ) : stop]
+        _read_frauds(counts, last_day, recent, time, local, delay, out[_COUNTS:])
+    if (local - max(delay, 0)) // DAY - _WINDOWS[-1] <= last_day - DAYS:
+        evicted |= merchant["total"] > counts.sum()
+    if today > last_day - DAYS:
+        settled = merchant["total"] - _count(counts, last_day, today, last_day + 1)
+    return evicted, settled
+
+
+@kernel
+def add(merchant: Any, local: int) -> None:
+    _count_in(merchant["counts"], merchant["last_day"], local // DAY)
+    merchant["last_day"] = max(merchant["last_day"], local // DAY)
+    merchant["total"] += 1
 
 
 @kernel

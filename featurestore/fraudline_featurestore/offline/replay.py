@@ -19,7 +19,7 @@ from fraudline_featurestore.sql import Database, name
 _SIDE = np.dtype(
     [("activity", "<f4", (len(merchants.FEATURES),)), ("profile", "<f8", (profiles.WIDTH,))]
 )
-_NEVER_FULL = -1
+NEVER_FULL = -1
 
 
 def replay(
@@ -46,7 +46,7 @@ def replay(
         card_profiles, _ = chunk.advance_profiles(carried.states(chunk), calendar)
         lead = len(events) if chunk.keys[0] == card else 0
         events, local = np.r_[events[:lead], chunk.events], np.r_[local[:lead], chunk.local]
-        depth = _depths(np.r_[np.full(lead, chunk.slots[0]), chunk.slots])
+        depth = depths(np.r_[np.full(lead, chunk.slots[0]), chunk.slots])
         wanted = chunk.batch["side"].is_valid()
         if len(rows := np.flatnonzero(wanted)):
             batch = chunk.batch.filter(wanted)
@@ -88,6 +88,17 @@ def merchant_frauds(db: Database) -> tuple[Array, Array]:
     return np.array([spell for _, spell in spells], merchants.FRAUD), keys
 
 
+def known_frauds(db: Database, delay: int) -> tuple[Array, Array]:
+    """`merchant_frauds`, or none for a release that reads no labels."""
+    if delay == merchants.NO_LABELS:
+        return np.empty(0, merchants.FRAUD), np.empty(0, np.int64)
+    return merchant_frauds(db)
+
+
+def fraud_spans(fraud_keys: Array, keys: Array) -> Array:
+    return np.stack([fraud_keys.searchsorted(keys), fraud_keys.searchsorted(keys, "right")], 1)
+
+
 def _relevant(entity: Entity) -> str:
     """The targets, and whatever shares their key and is not later than the last of them."""
     return f"""FROM timeline WHERE {entity} != {NO_KEY}
@@ -98,17 +109,13 @@ def _relevant(entity: Entity) -> str:
 
 def _read_merchants(db: Database, calendar: Calendar, delay: int) -> None:
     """Makes the table `sides`: what each target found at its merchant, packed."""
-    frauds, fraud_keys = np.empty(0, merchants.FRAUD), np.empty(0, np.int64)
-    if delay != merchants.NO_LABELS:
-        frauds, fraud_keys = merchant_frauds(db)
+    frauds, fraud_keys = known_frauds(db, delay)
     db.execute("CREATE OR REPLACE TABLE sides (seq BIGINT, side BLOB)")
     query = f"""SELECT seq, merchant, event_time, amount, '' AS category,
             seq IN (SELECT seq FROM targets) AS wanted FROM ({_relevant("merchant")})"""
     activity, totals = Carried(merchants.ACTIVITY), Carried(profiles.PROFILE)
     for chunk in by_key(db, query, "merchant", calendar):
-        spans = np.c_[
-            fraud_keys.searchsorted(chunk.keys), fraud_keys.searchsorted(chunk.keys, "right")
-        ]
+        spans = fraud_spans(fraud_keys, chunk.keys)
         times = chunk.events["time"].copy()
         side = np.empty(len(times), _SIDE)
         side["activity"], _, _ = merchants.advance(
@@ -119,7 +126,7 @@ def _read_merchants(db: Database, calendar: Calendar, delay: int) -> None:
             frauds,
             spans,
             delay,
-            _NEVER_FULL,
+            NEVER_FULL,
         )
         side["profile"], _ = chunk.advance_profiles(totals.states(chunk), calendar)
         packed = pa.Array.from_buffers(
@@ -130,7 +137,7 @@ def _read_merchants(db: Database, calendar: Calendar, delay: int) -> None:
 
 
 @kernel
-def _depths(slots: Array) -> Array:
+def depths(slots: Array) -> Array:
     depth = np.zeros(len(slots), np.int64)
     for e in range(1, len(slots)):
         if slots[e] >= 0 and slots[e] == slots[e - 1]:

@@ -1,4 +1,4 @@
-"""`batch.db`: the published profiles. A file of its own, so a refresh never holds up a Score."""
+"""`batch.db`: profiles and node states. A file of its own, so a refresh never holds up Score."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from fraudline_featurestore.kernels.compiled import Array
 from fraudline_featurestore.kernels.profiles import PROFILE
 from fraudline_featurestore.keys import ENTITIES, Entity
+from fraudline_featurestore.store.nodes import node_table
 from fraudline_featurestore.store.sqlite import SharedFile, keyed, unpacked
 from fraudline_featurestore.workspace import Workspace
 
@@ -31,8 +32,9 @@ _PROFILES = """SELECT (SELECT min(cutoff) * (count(*) = 2) FROM marks),
 
 class SnapshotStore(SharedFile):
     def __init__(self, workspace: Workspace) -> None:
-        marks = "marks (entity TEXT PRIMARY KEY, refreshes INTEGER, cutoff INTEGER, seq INTEGER)"
-        tables = [marks, *(keyed(profile_view(entity)) for entity in ENTITIES)]
+        mark = "TEXT PRIMARY KEY, refreshes INTEGER, cutoff INTEGER, seq INTEGER"
+        marks = f"marks (entity {mark})", f"node_marks (release {mark})"
+        tables = [*marks, *(keyed(profile_view(entity)) for entity in ENTITIES)]
         super().__init__(workspace.state / "batch.db", tables)
 
     def mark(self, entity: Entity) -> Mark:
@@ -41,6 +43,15 @@ class SnapshotStore(SharedFile):
 
     def put_mark(self, entity: Entity, mark: Mark) -> None:
         self._run("REPLACE INTO marks VALUES (?, ?, ?, ?)", (entity, *mark))
+
+    def node_mark(self, release: str) -> Mark:
+        query = "SELECT refreshes, cutoff, seq FROM node_marks WHERE release = ?"
+        return Mark(*self._run(query, (release,)).fetchone() or ())
+
+    def put_node_mark(self, release: str, mark: Mark) -> None:
+        """The release's `node_table` exists from its first mark on."""
+        self._run(f"CREATE TABLE IF NOT EXISTS {keyed(node_table(release))}")
+        self._run("REPLACE INTO node_marks VALUES (?, ?, ?, ?)", (release, *mark))
 
     def cutoff(self) -> int:
         """The latest cutoff that every view has reached."""

@@ -7,11 +7,12 @@ import numpy as np
 
 from fraudline_featurestore.events import Extras
 from fraudline_featurestore.frame import Frame
-from fraudline_featurestore.kernels import cards, merchants, profiles
+from fraudline_featurestore.kernels import cards, counterparties, merchants, profiles
 from fraudline_featurestore.kernels.calendar import Calendar
 from fraudline_featurestore.kernels.compiled import Array, kernel
 from fraudline_featurestore.keys import NO_KEY
 from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
+from fraudline_featurestore.store.neighbourhood import Outlook, Visits
 from fraudline_featurestore.store.snapshots import SnapshotStore
 
 
@@ -44,10 +45,15 @@ class Arrival:
         self._advance_merchants(merchants.NO_LABELS)
 
     def record_and_frame(
-        self, snapshots: SnapshotStore, extras: Extras, label_delay: int
+        self,
+        snapshots: SnapshotStore,
+        extras: Extras,
+        label_delay: int,
+        outlook: Outlook | None = None,
     ) -> tuple[Frame, Soundness]:
         """Adds the events, and returns what each found, the earlier ones of the batch included."""
         runs, depth, at, card_evicted, card_settled = self._advance_cards(cards.CONTEXT)
+        visits = outlook and self._visit(outlook, runs, depth, at, label_delay)
         activity, merchant_evicted, merchant_settled = self._advance_merchants(label_delay)
         published, online = snapshots.profiles(self._pairs)
         card_rows, merchant_rows, *soundness = profiles.choose(
@@ -59,9 +65,9 @@ class Arrival:
             card_evicted | merchant_evicted,
         )
         local = self._calendar.local(runs["time"].copy())
-        return Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras), Soundness(
-            *soundness
-        )
+        around = visits.counterparties(snapshots, self._cutoffs, *soundness) if visits else None
+        frame = Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras, around)
+        return frame, Soundness(*soundness)
 
     def _advance_cards(self, context: int) -> tuple[Array, Array, Array, Array, Array]:
         states = self._live.states(CARDS, self._card_keys, cards.CARD)
@@ -71,17 +77,36 @@ class Arrival:
 
     def _advance_merchants(self, delay: int) -> tuple[Array, Array, Array]:
         keys, slots = self._merchant_keys, self._merchant_slots
+        states, frauds, spans = self._merchants(keys, delay)
+        found = merchants.advance(
+            states, slots, self._times, self._local, frauds, spans, delay, merchants.FRAUDS_KEPT
+        )
+        self._live.put_states(MERCHANTS, keys, states)
+        return found
+
+    def _visit(self, outlook: Outlook, runs: Array, depth: Array, at: Array, delay: int) -> Visits:
+        """Counts each event in a copy only, so that the batch's later ones see it."""
+        most = outlook.graph.neighbours
+        neighbours, edges = counterparties.latest(runs, depth, at, most)
+        keys, slots = _slots(neighbours.ravel().tolist())
+        states, frauds, spans = self._merchants(keys, delay)
+        times, local = self._times.repeat(most), self._local.repeat(most)
+        is_payee = np.arange(len(slots)) % most == 0
+        activity, evicted, settled = counterparties.visit(
+            states, slots, times, local, frauds, spans, delay, merchants.FRAUDS_KEPT, is_payee
+        )
+        found = np.concatenate([edges.reshape(len(slots), -1), activity], axis=1)
+        return Visits(outlook, keys, slots, found, evicted, settled)
+
+    def _merchants(self, keys: list[int], delay: int) -> tuple[Array, Array, Array]:
+        """Their activity, their frauds end to end, and the span of each among those."""
         states = self._live.states(MERCHANTS, keys, merchants.ACTIVITY)
         lists = (
             [b""] * len(keys) if delay == merchants.NO_LABELS else self._live.values(FRAUDS, keys)
         )
         frauds = np.frombuffer(bytearray().join(lists), merchants.FRAUD)
         spans = _spans(np.array([len(packed) for packed in lists], np.int64) // frauds.itemsize)
-        found = merchants.advance(
-            states, slots, self._times, self._local, frauds, spans, delay, merchants.FRAUDS_KEPT
-        )
-        self._live.put_states(MERCHANTS, keys, states)
-        return found
+        return states, frauds, spans
 
 
 def _slots(keys: Sequence[int]) -> tuple[list[int], Array]:

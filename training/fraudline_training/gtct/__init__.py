@@ -1,0 +1,1 @@
+"""`gtct`: the Graph-Temporal Contrastive Transformer. The networks import no feature storage."""
