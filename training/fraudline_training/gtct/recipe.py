@@ -9,11 +9,11 @@ class Recipe:
     steps: int | None = 1_600
     """Training ends after this many steps or `epochs`, whichever comes first."""
     epochs: int = 30
-    batch: int = 1_024
+    batch: int = 512
     """Events a step, in stretches of one account's history."""
     learning_rate: float = 2e-3
-    weight_decay: float = 0.05
-    dropout: float = 0.1
+    weight_decay: float = 0.2
+    dropout: float = 0.3
     fraud_share: float = 0.25
     """The share of a batch's stretches that is drawn from those with a fraud."""
     hard_share: float = 0.25
