@@ -22,6 +22,7 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.backfill import backfill
 from fraudline_scoring.door import Transaction
 from fraudline_scoring.live import LiveScorer, Request
+from fraudline_scoring.node_states import refresh_releases
 from fraudline_scoring.serving import Serving
 from fraudline_training.material import Files
 from fraudline_training.simulator import START, simulate
@@ -72,9 +73,12 @@ def table_of(rows):
     return pa.Table.from_pylist(rows)
 
 
-def train_into(home, model="gcn_lgbm", **course):
+def train_into(home, model="gcn_lgbm", settings=None, **course):
+    workspace = Workspace(home)
+    brief = {"network_steps": 60} | (settings or {})
+    workspace.settings = workspace.settings.model_copy(update=brief)
     files = Files(everything().to_reader, reading=Reading(label_delay=DELAY, time_zone=ZONE))
-    return train(Workspace(home), files, Course(model, CUT.isoformat(), **course), clock(), silent)
+    return train(workspace, files, Course(model, CUT.isoformat(), **course), clock(), silent)
 
 
 def copy_home(home, target):
@@ -117,6 +121,7 @@ class Bank:
     def refresh(self, until):
         for entity in ENTITIES:
             refresh(self.workspace, entity, until, clock())
+        refresh_releases(self.workspace, until, clock())
 
     def report(self, transaction_id, is_fraud, known_time):
         return self.scorer.report([Label(transaction_id, is_fraud, micros(known_time))], clock())

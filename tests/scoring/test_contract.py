@@ -1,6 +1,6 @@
 """What every model must hold to: no peeking, and one score on every path."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 from itertools import count, groupby
 from math import isfinite
 
@@ -12,7 +12,9 @@ from sklearn.metrics import roc_auc_score
 
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.offline.intake import Reading
+from fraudline_featurestore.offline.surroundings import surrounded
 from fraudline_featurestore.progress import silent
+from fraudline_scoring.node_states import node_step
 from fraudline_training.examples import collect_examples
 from fraudline_training.material import Files, gather
 from fraudline_training.targets import choose_targets
@@ -83,7 +85,8 @@ def test_any_batching_with_ties_and_retries_equals_backfill(open_bank, rows, ran
 @settings(max_examples=5)
 @given(rows=traffic, other=traffic, hours=st.sampled_from([1, 24, 26.5]))
 def test_changing_the_future_changes_no_past_score(open_bank, rows, other, hours):
-    moment = CUT + timedelta(hours=hours)
+    # In UTC: on the wall clock, half an hour after the skipped 02:30 comes before it.
+    moment = (CUT + timedelta(hours=hours)).astimezone(UTC)
     past = [row for row in rows if row["event_time"] <= moment] + [purchase("last", hours)]
     future = [
         row | {"transaction_id": f"f{k}", "event_time": moment + timedelta(seconds=1 + k * 999)}
@@ -130,7 +133,10 @@ def test_training_sees_what_score_saw(open_bank):
             choose_targets(db, material.candidates, None, 10**6, 0)
             spec, calendar = bank.model.release.spec, bank.workspace.calendar
             examples = collect_examples(db, calendar, spec.fields, spec.label_delay, silent("", 0))
-        trained_on = examples.gather(lambda frame: bank.model.release.score(frame)[0])
+            release, frames = bank.model.release, [(f.at, f) for f in examples.frames]
+            step = node_step(bank.workspace, release.manifest)
+            frames = surrounded(db, bank.workspace, frames, release.encoder, step)
+            trained_on = np.concatenate([release.score(frame)[0] for _, frame in frames])
     assert np.sort(trained_on).tolist() == same(sorted(live))
 
 
