@@ -37,7 +37,7 @@ def trained(tmp_path_factory):
     @cache
     def home_of(model="gcn_lgbm"):
         home = tmp_path_factory.mktemp(model) / "home"
-        world.train_into(home, model)
+        world.train_into(home, model, {"network_steps": 150})
         return home
 
     return lambda model="gcn_lgbm": home_of(model)

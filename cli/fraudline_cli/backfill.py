@@ -35,6 +35,9 @@ def backfill(
     target: Annotated[
         str | None, typer.Option(help="A gateway's HOST:PORT. By default this process scores.")
     ] = None,
+    tls_ca: Annotated[Path | None, typer.Option(help="The gateway's authority, in PEM.")] = None,
+    tls_cert: Annotated[Path | None, typer.Option(help="Your certificate, in PEM.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its private key, in PEM.")] = None,
     model: options.Model = None,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add each alert's reasons.")] = False,
     schema: options.Schema = None,
@@ -50,13 +53,15 @@ def backfill(
     check_output(out)
     if out.resolve() in (file.resolve() for file in files):
         raise InvalidInputError(f"--out {out} would replace an input file.")
-    reading = options.reading(schema, label_delay)
+    if (tls_cert is None) != (tls_key is None):
+        raise InvalidInputError("--tls-cert and --tls-key go together.")
+    reading, pems = options.reading(schema, label_delay), [tls_ca, tls_cert, tls_key]
     with (
         open_files(files, encoding=encoding, sheet=sheet) as reader,
         showing_progress() as progress,
     ):
         job = _Job(reader, reading, model or "", reasons, out, progress)
-        done = _through_gateway(job, target) if target else _in_process(job, home)
+        done = _through_gateway(job, target, pems) if target else _in_process(job, home)
     say(
         f"Scored {done.rows - done.failed_rows:,} of {done.rows:,} rows "
         f"with {done.release} into {out}."
@@ -93,7 +98,7 @@ def _in_process(job: _Job, home: Path) -> "Backfilled":
     return done
 
 
-def _through_gateway(job: _Job, target: str) -> "BackfillSummary":
+def _through_gateway(job: _Job, target: str, pems: list[Path | None]) -> "BackfillSummary":
     import fraudline_client
     from fraudline_featurestore.files.output import write_scores
 
@@ -106,7 +111,8 @@ def _through_gateway(job: _Job, target: str) -> "BackfillSummary":
         stages[stage] = done, advance
 
     try:
-        with fraudline_client.Client(target) as client:
+        credentials = fraudline_client.tls(*pems) if any(pems) else None
+        with fraudline_client.Client(target, credentials=credentials) as client:
             batches = client.backfill_batches(
                 job.reader,
                 model=job.model,

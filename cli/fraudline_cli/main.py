@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fraudline_cli import backfill, demo, history, releases, serve, train
+from fraudline_cli import backfill, demo, history, records, releases, serve, train, watching
 from fraudline_cli.console import complain
 from fraudline_featurestore import errors
 
@@ -25,6 +25,17 @@ for command in (
     history.refresh,
     releases.thresholds,
     history.schema,
+    releases.releases,
+    releases.activate,
+    releases.rollback,
+    releases.shadow,
+    watching.status,
+    watching.audit,
+    records.erase,
+    records.prune,
+    records.backup,
+    records.restore,
+    records.rebuild,
 ):
     app.command()(command)
 

@@ -92,6 +92,9 @@ def say_trained(trained: "Trained") -> None:
         f"Validation, from {fit.validation_start:%Y-%m-%d} with {fit.validation_frauds:,} frauds: "
         f"average precision {fit.validation_average_precision:.3f}."
     )
+    if rival := trained.rival:
+        flattered = ", though it was fitted on some of them" * rival.flattered
+        say(f"On those rows {rival.release} gets {rival.average_precision:.3f}{flattered}.")
     release = trained.manifest.release
     if trained.active:
         say(f"Release {release} is active.")

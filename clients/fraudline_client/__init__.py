@@ -2,6 +2,7 @@
 
 from fraudline_client.async_client import AsyncClient
 from fraudline_client.backfill import BackfillSummary
+from fraudline_client.channel import tls
 from fraudline_client.client import Client
 from fraudline_client.results import Decision, FraudlineError, Note, Result
 from fraudline_client.transactions import Label, Transaction
@@ -16,4 +17,5 @@ __all__ = [
     "Note",
     "Result",
     "Transaction",
+    "tls",
 ]

@@ -1,6 +1,10 @@
 """How both clients set up their channel."""
 
 import json
+from os import PathLike
+from pathlib import Path
+
+import grpc
 
 from fraudline_proto.limits import MAX_MESSAGE_BYTES
 
@@ -22,8 +26,6 @@ _SERVICE_CONFIG = {
             },
         }
     ],
-    # Retries stop while most calls fail, or they would feed an overload.
-    "retryThrottling": {"maxTokens": 100, "tokenRatio": 0.2},
 }
 OPTIONS = (
     ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
@@ -32,3 +34,13 @@ OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
 )
+
+_File = str | PathLike[str] | None
+
+
+def tls(ca: _File = None, cert: _File = None, key: _File = None) -> grpc.ChannelCredentials:
+    """Credentials from PEM files. Without `ca`, the gateway's must be a public authority's."""
+    if (cert is None) != (key is None):
+        raise ValueError("A client certificate and its key go together.")
+    roots, chain, secret = (Path(path).read_bytes() if path else None for path in (ca, cert, key))
+    return grpc.ssl_channel_credentials(roots, secret, chain)

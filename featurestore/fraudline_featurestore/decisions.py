@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudline_featurestore.events import Event
-from fraudline_featurestore.fields import TIME
+from fraudline_featurestore.fields import CORE_COLUMNS, TIME, Fields
 
 Verdict = Literal["approve", "review", "decline"]
 VERDICTS: tuple[Verdict, ...] = ("approve", "review", "decline")
@@ -36,6 +36,10 @@ class Decision(msgspec.Struct, frozen=True, array_like=True):
     features: bytes
     """Little-endian float32 values, in the order of the release's features."""
 
+    @property
+    def marks(self) -> list[str]:
+        return [mark for mark in ("stale", "partial_context") if getattr(self, mark)]
+
 
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Decision).decode
@@ -43,6 +47,7 @@ decode = msgspec.msgpack.Decoder(Decision).decode
 _NOTES = pa.list_(pa.struct({"code": pa.string(), "text": pa.string()}))
 _PLAIN = pa.schema(
     {
+        "digest": pa.binary(),
         "score": pa.float64(),
         "verdict": pa.string(),
         "reasons": _NOTES,
@@ -69,3 +74,22 @@ def decisions_table(decisions: Sequence[Decision]) -> pa.Table:
             "features": pa.array(features, pa.list_(pa.float32())),
         }
     )
+
+
+def from_batch(batch: pa.RecordBatch, fields: Fields) -> list[Decision]:
+    """The inverse of `decisions_table`, for its rows joined with their transactions."""
+    numeric = pa.schema([f.with_type(pa.int64()) if f.type == TIME else f for f in batch.schema])
+    extras, decisions = fields.numeric_columns + fields.text_columns, []
+    for row in batch.cast(numeric).to_pylist():
+        core = [row[name] for name in CORE_COLUMNS.names]
+        event = [*core, {name: row[name] for name in extras if row[name] is not None}]
+        row |= {
+            "event": event,
+            "features": np.array(row["features"], "<f4").tobytes(),
+            **{
+                notes: [(n["code"], n["text"]) for n in row[notes]]
+                for notes in ("reasons", "warnings")
+            },
+        }
+        decisions.append(msgspec.convert([row[f] for f in Decision.__struct_fields__], Decision))
+    return decisions

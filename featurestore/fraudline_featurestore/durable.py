@@ -53,10 +53,7 @@ class FileLock:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path)
-    try:
-        with lock:
-            yield
-    finally:
-        lock.close()
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield

@@ -27,3 +27,7 @@ class StorageError(FraudlineError):
 
 class OverloadedError(FraudlineError):
     """The call was shed. Nothing was changed, and it may be repeated."""
+
+
+class ForbiddenError(FraudlineError):
+    """The client is known, and lacks the right."""

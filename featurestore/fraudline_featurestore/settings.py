@@ -37,6 +37,26 @@ class Settings(BaseSettings):
     """The age at which a transaction that nobody reported counts as genuine."""
     max_bad_share: float = Field(0.01, ge=0, le=1)
     """The share of bad rows above which `train` and `ingest` stop."""
+    retention: Duration | None = None
+    """The age beyond which `fraudline prune` removes transactions."""
+    max_waiting_calls: int = Field(64, ge=1)
+    """Once calls have queued for half a second on end, those beyond this many are shed."""
+    tls_cert: Path | None = None
+    """The gateway's certificate chain, in PEM. Paths are relative to the workspace."""
+    tls_key: Path | None = None
+    """Its private key, in PEM."""
+    tls_client_ca: Path | None = None
+    """The authority that signs clients' certificates. With it, every client needs one."""
+    score_clients: tuple[str, ...] = ()
+    """The certificate names that may score and backfill. `*` is any."""
+    label_clients: tuple[str, ...] = ()
+    """Those that may report labels."""
+    admin_clients: tuple[str, ...] = ()
+    """Those that may read decision records."""
+    metrics_port: int | None = Field(None, ge=1, le=65_535)
+    """Where the gateway serves Prometheus metrics. Without it, none are kept."""
+    metrics_host: str = "127.0.0.1"
+    """The address on which it serves them."""
     duckdb_memory: str = Field("1GB", pattern=r"^\d+ ?[MG]i?B$")
     """What DuckDB may hold in memory before it spills to the workspace's `scratch/`."""
     max_genuine_targets: int = Field(600_000, ge=1_000)

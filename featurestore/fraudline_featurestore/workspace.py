@@ -1,7 +1,8 @@
 """The one folder that holds a deployment's settings, key, state, history and releases."""
 
 import secrets
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from zoneinfo import available_timezones
@@ -86,9 +87,15 @@ class Workspace:
             )
         return hasher
 
-    def database(self) -> AbstractContextManager[Database]:
+    @contextmanager
+    def database(self, *, alone: bool = False) -> Iterator[Database]:
+        """For work on history. Work that rewrites it must be `alone`, and waits for the rest."""
         self.scratch.mkdir(mode=0o700, exist_ok=True)
-        return scratch_database(self.scratch, self.settings.duckdb_memory)
+        with (
+            locked(self.state / "history.lock", shared=not alone),
+            scratch_database(self.scratch, self.settings.duckdb_memory) as db,
+        ):
+            yield db
 
     def lock(self, job: str) -> AbstractContextManager[None]:
         return locked(self.state / f"{job}.lock")

@@ -91,6 +91,13 @@ class OperatingPoint(_Frozen):
     precision: float
 
 
+class Histogram(_Frozen):
+    """The shares of validation rows up to each edge, above the last, and missing."""
+
+    edges: tuple[float, ...]
+    shares: tuple[float, ...]
+
+
 class Training(_Frozen):
     first_time: datetime
     last_time: datetime
@@ -117,6 +124,9 @@ class Manifest(_Frozen):
     best_f1: OperatingPoint
     operating_points: tuple[OperatingPoint, ...]
     """From the highest threshold down."""
+    score_histogram: Histogram
+    histograms: tuple[Histogram, ...]
+    """One for each of `features`."""
     example: dict[str, Any]
     """Typical values of the event columns."""
     inputs: dict[str, Any]

@@ -41,6 +41,9 @@ class EmbeddedRuntime:
                 tensors[step.output.name] = call(*[tensors[tensor.name] for tensor in step.inputs])
         return tensors
 
+    def run_last(self, features: Array) -> Array:
+        return self._steps[-1][1](features)
+
     def _load(self, step: Step, artifact: bytes) -> Callable[..., Array]:
         if step.kind == "lightgbm":
             self.forest = Forest(artifact.decode())

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66raudline/v1/scoring.proto\x12\x0c\x66raudline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x03\n\x0bTransaction\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61rd_id\x18\x02 \x01(\t\x12\x13\n\x0bmerchant_id\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06\x61mount\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x37\n\x07numbers\x18\x07 \x03(\x0b\x32&.fraudline.v1.Transaction.NumbersEntry\x12=\n\ncategories\x18\x08 \x03(\x0b\x32).fraudline.v1.Transaction.CategoriesEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x31\n\x0f\x43\x61tegoriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07_amount\"\"\n\x04Note\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"M\n\x0cScoreRequest\x12.\n\x0btransaction\x18\x01 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"\xa6\x02\n\rScoreResponse\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12(\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x16.fraudline.v1.Decision\x12#\n\x07reasons\x18\x04 \x03(\x0b\x32\x12.fraudline.v1.Note\x12$\n\x08warnings\x18\x05 \x03(\x0b\x32\x12.fraudline.v1.Note\x12\r\n\x05model\x18\x06 \x01(\t\x12\x0f\n\x07release\x18\x07 \x01(\t\x12\x31\n\rsnapshot_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05stale\x18\t \x01(\x08\x12\x17\n\x0fpartial_context\x18\n \x01(\x08\"S\n\x11ScoreBatchRequest\x12/\n\x0ctransactions\x18\x01 \x03(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"o\n\x0bScoreResult\x12/\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponseH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.fraudline.v1.ErrorH\x00\x42\t\n\x07outcome\"@\n\x12ScoreBatchResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.fraudline.v1.ScoreResult\"S\n\x12ScoreStreamRequest\x12.\n\x0btransaction\x18\x01 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"w\n\x13ScoreStreamResponse\x12/\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponseH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.fraudline.v1.ErrorH\x00\x42\t\n\x07outcome\"\x8f\x01\n\x0f\x42\x61\x63kfillRequest\x12\x14\n\x0c\x61rrow_stream\x18\x01 \x01(\x0c\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06schema\x18\x03 \x01(\t\x12.\n\x0blabel_delay\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\x0finclude_reasons\x18\x05 \x01(\x08\"J\n\x10\x42\x61\x63kfillProgress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x12\n\ndone_count\x18\x02 \x01(\x03\x12\x13\n\x0btotal_count\x18\x03 \x01(\x03\"j\n\x0f\x42\x61\x63kfillSummary\x12\x0f\n\x07release\x18\x01 \x01(\t\x12\x11\n\trow_count\x18\x02 \x01(\x03\x12\x18\n\x10\x66\x61iled_row_count\x18\x03 \x01(\x03\x12\x19\n\x11trained_row_count\x18\x04 \x01(\x03\"\x9b\x01\n\x10\x42\x61\x63kfillResponse\x12\x16\n\x0c\x61rrow_stream\x18\x01 \x01(\x0cH\x00\x12\x32\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.fraudline.v1.BackfillProgressH\x00\x12\x30\n\x07summary\x18\x03 \x01(\x0b\x32\x1d.fraudline.v1.BackfillSummaryH\x00\x42\t\n\x07\x63ontent\"s\n\x05Label\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\x15\n\x08is_fraud\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12.\n\nknown_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0b\n\t_is_fraud\":\n\x13ReportLabelsRequest\x12#\n\x06labels\x18\x01 \x03(\x0b\x32\x13.fraudline.v1.Label\"P\n\x14ReportLabelsResponse\x12\x15\n\rmatched_count\x18\x01 \x01(\x05\x12!\n\x19unmatched_transaction_ids\x18\x02 \x03(\t\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\">\n\x05Input\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x08required\x18\x02 \x01(\x08\x12\x14\n\x0cknown_values\x18\x03 \x03(\t\"f\n\tThreshold\x12\r\n\x05score\x18\x01 \x01(\x01\x12\x1d\n\x15\x66\x61lse_positive_budget\x18\x02 \x01(\x01\x12\x1b\n\x13\x66\x61lse_positive_rate\x18\x03 \x01(\x01\x12\x0e\n\x06recall\x18\x04 \x01(\x01\"\xaa\x02\n\x10GetModelResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07release\x18\x02 \x01(\t\x12#\n\x06inputs\x18\x03 \x03(\x0b\x32\x13.fraudline.v1.Input\x12\'\n\x06review\x18\x04 \x01(\x0b\x32\x17.fraudline.v1.Threshold\x12(\n\x07\x64\x65\x63line\x18\x05 \x01(\x0b\x32\x17.fraudline.v1.Threshold\x12+\n\x07\x65xample\x18\x06 \x01(\x0b\x32\x1a.fraudline.v1.ScoreRequest\x12\x11\n\ttime_zone\x18\x07 \x01(\t\x12.\n\x0blabel_delay\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06models\x18\t \x03(\t\",\n\x12GetDecisionRequest\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\"\xce\x02\n\x13GetDecisionResponse\x12-\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponse\x12.\n\x0btransaction\x18\x02 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12/\n\x0b\x64\x65\x63ide_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10review_threshold\x18\x04 \x01(\x01\x12\x19\n\x11\x64\x65\x63line_threshold\x18\x05 \x01(\x01\x12\x41\n\x08\x66\x65\x61tures\x18\x06 \x03(\x0b\x32/.fraudline.v1.GetDecisionResponse.FeaturesEntry\x1a/\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01*e\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_APPROVE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_REVIEW\x10\x02\x12\x14\n\x10\x44\x45\x43ISION_DECLINE\x10\x03\x32\xd2\x04\n\x07Scoring\x12\x45\n\x05Score\x12\x1a.fraudline.v1.ScoreRequest\x1a\x1b.fraudline.v1.ScoreResponse\"\x03\x90\x02\x02\x12T\n\nScoreBatch\x12\x1f.fraudline.v1.ScoreBatchRequest\x1a .fraudline.v1.ScoreBatchResponse\"\x03\x90\x02\x02\x12V\n\x0bScoreStream\x12 .fraudline.v1.ScoreStreamRequest\x1a!.fraudline.v1.ScoreStreamResponse(\x01\x30\x01\x12M\n\x08\x42\x61\x63kfill\x12\x1d.fraudline.v1.BackfillRequest\x1a\x1e.fraudline.v1.BackfillResponse(\x01\x30\x01\x12Z\n\x0cReportLabels\x12!.fraudline.v1.ReportLabelsRequest\x1a\".fraudline.v1.ReportLabelsResponse\"\x03\x90\x02\x02\x12N\n\x08GetModel\x12\x1d.fraudline.v1.GetModelRequest\x1a\x1e.fraudline.v1.GetModelResponse\"\x03\x90\x02\x01\x12W\n\x0bGetDecision\x12 .fraudline.v1.GetDecisionRequest\x1a!.fraudline.v1.GetDecisionResponse\"\x03\x90\x02\x01\x42<\n\x10\x63om.fraudline.v1B\x0cScoringProtoP\x01Z\x18\x66raudline/v1;fraudlinev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66raudline/v1/scoring.proto\x12\x0c\x66raudline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x03\n\x0bTransaction\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61rd_id\x18\x02 \x01(\t\x12\x13\n\x0bmerchant_id\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06\x61mount\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x37\n\x07numbers\x18\x07 \x03(\x0b\x32&.fraudline.v1.Transaction.NumbersEntry\x12=\n\ncategories\x18\x08 \x03(\x0b\x32).fraudline.v1.Transaction.CategoriesEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x31\n\x0f\x43\x61tegoriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07_amount\"\"\n\x04Note\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"M\n\x0cScoreRequest\x12.\n\x0btransaction\x18\x01 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"\xb8\x02\n\rScoreResponse\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12(\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x16.fraudline.v1.Decision\x12#\n\x07reasons\x18\x04 \x03(\x0b\x32\x12.fraudline.v1.Note\x12$\n\x08warnings\x18\x05 \x03(\x0b\x32\x12.fraudline.v1.Note\x12\r\n\x05model\x18\x06 \x01(\t\x12\x0f\n\x07release\x18\x07 \x01(\t\x12\x31\n\rsnapshot_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05stale\x18\t \x01(\x08\x12\x17\n\x0fpartial_context\x18\n \x01(\x08\x12\x10\n\x08\x66\x61llback\x18\x0b \x01(\x08\"S\n\x11ScoreBatchRequest\x12/\n\x0ctransactions\x18\x01 \x03(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"o\n\x0bScoreResult\x12/\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponseH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.fraudline.v1.ErrorH\x00\x42\t\n\x07outcome\"@\n\x12ScoreBatchResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.fraudline.v1.ScoreResult\"S\n\x12ScoreStreamRequest\x12.\n\x0btransaction\x18\x01 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12\r\n\x05model\x18\x02 \x01(\t\"w\n\x13ScoreStreamResponse\x12/\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponseH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.fraudline.v1.ErrorH\x00\x42\t\n\x07outcome\"\x8f\x01\n\x0f\x42\x61\x63kfillRequest\x12\x14\n\x0c\x61rrow_stream\x18\x01 \x01(\x0c\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06schema\x18\x03 \x01(\t\x12.\n\x0blabel_delay\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\x0finclude_reasons\x18\x05 \x01(\x08\"J\n\x10\x42\x61\x63kfillProgress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x12\n\ndone_count\x18\x02 \x01(\x03\x12\x13\n\x0btotal_count\x18\x03 \x01(\x03\"j\n\x0f\x42\x61\x63kfillSummary\x12\x0f\n\x07release\x18\x01 \x01(\t\x12\x11\n\trow_count\x18\x02 \x01(\x03\x12\x18\n\x10\x66\x61iled_row_count\x18\x03 \x01(\x03\x12\x19\n\x11trained_row_count\x18\x04 \x01(\x03\"\x9b\x01\n\x10\x42\x61\x63kfillResponse\x12\x16\n\x0c\x61rrow_stream\x18\x01 \x01(\x0cH\x00\x12\x32\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.fraudline.v1.BackfillProgressH\x00\x12\x30\n\x07summary\x18\x03 \x01(\x0b\x32\x1d.fraudline.v1.BackfillSummaryH\x00\x42\t\n\x07\x63ontent\"s\n\x05Label\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\x12\x15\n\x08is_fraud\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12.\n\nknown_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0b\n\t_is_fraud\":\n\x13ReportLabelsRequest\x12#\n\x06labels\x18\x01 \x03(\x0b\x32\x13.fraudline.v1.Label\"P\n\x14ReportLabelsResponse\x12\x15\n\rmatched_count\x18\x01 \x01(\x05\x12!\n\x19unmatched_transaction_ids\x18\x02 \x03(\t\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\">\n\x05Input\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x08required\x18\x02 \x01(\x08\x12\x14\n\x0cknown_values\x18\x03 \x03(\t\"f\n\tThreshold\x12\r\n\x05score\x18\x01 \x01(\x01\x12\x1d\n\x15\x66\x61lse_positive_budget\x18\x02 \x01(\x01\x12\x1b\n\x13\x66\x61lse_positive_rate\x18\x03 \x01(\x01\x12\x0e\n\x06recall\x18\x04 \x01(\x01\"\xaa\x02\n\x10GetModelResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07release\x18\x02 \x01(\t\x12#\n\x06inputs\x18\x03 \x03(\x0b\x32\x13.fraudline.v1.Input\x12\'\n\x06review\x18\x04 \x01(\x0b\x32\x17.fraudline.v1.Threshold\x12(\n\x07\x64\x65\x63line\x18\x05 \x01(\x0b\x32\x17.fraudline.v1.Threshold\x12+\n\x07\x65xample\x18\x06 \x01(\x0b\x32\x1a.fraudline.v1.ScoreRequest\x12\x11\n\ttime_zone\x18\x07 \x01(\t\x12.\n\x0blabel_delay\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06models\x18\t \x03(\t\",\n\x12GetDecisionRequest\x12\x16\n\x0etransaction_id\x18\x01 \x01(\t\"\xce\x02\n\x13GetDecisionResponse\x12-\n\x08response\x18\x01 \x01(\x0b\x32\x1b.fraudline.v1.ScoreResponse\x12.\n\x0btransaction\x18\x02 \x01(\x0b\x32\x19.fraudline.v1.Transaction\x12/\n\x0b\x64\x65\x63ide_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10review_threshold\x18\x04 \x01(\x01\x12\x19\n\x11\x64\x65\x63line_threshold\x18\x05 \x01(\x01\x12\x41\n\x08\x66\x65\x61tures\x18\x06 \x03(\x0b\x32/.fraudline.v1.GetDecisionResponse.FeaturesEntry\x1a/\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01*e\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_APPROVE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_REVIEW\x10\x02\x12\x14\n\x10\x44\x45\x43ISION_DECLINE\x10\x03\x32\xd2\x04\n\x07Scoring\x12\x45\n\x05Score\x12\x1a.fraudline.v1.ScoreRequest\x1a\x1b.fraudline.v1.ScoreResponse\"\x03\x90\x02\x02\x12T\n\nScoreBatch\x12\x1f.fraudline.v1.ScoreBatchRequest\x1a .fraudline.v1.ScoreBatchResponse\"\x03\x90\x02\x02\x12V\n\x0bScoreStream\x12 .fraudline.v1.ScoreStreamRequest\x1a!.fraudline.v1.ScoreStreamResponse(\x01\x30\x01\x12M\n\x08\x42\x61\x63kfill\x12\x1d.fraudline.v1.BackfillRequest\x1a\x1e.fraudline.v1.BackfillResponse(\x01\x30\x01\x12Z\n\x0cReportLabels\x12!.fraudline.v1.ReportLabelsRequest\x1a\".fraudline.v1.ReportLabelsResponse\"\x03\x90\x02\x02\x12N\n\x08GetModel\x12\x1d.fraudline.v1.GetModelRequest\x1a\x1e.fraudline.v1.GetModelResponse\"\x03\x90\x02\x01\x12W\n\x0bGetDecision\x12 .fraudline.v1.GetDecisionRequest\x1a!.fraudline.v1.GetDecisionResponse\"\x03\x90\x02\x01\x42<\n\x10\x63om.fraudline.v1B\x0cScoringProtoP\x01Z\x18\x66raudline/v1;fraudlinev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,8 +50,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCORING'].methods_by_name['GetModel']._serialized_options = b'\220\002\001'
   _globals['_SCORING'].methods_by_name['GetDecision']._loaded_options = None
   _globals['_SCORING'].methods_by_name['GetDecision']._serialized_options = b'\220\002\001'
-  _globals['_DECISION']._serialized_start=3059
-  _globals['_DECISION']._serialized_end=3160
+  _globals['_DECISION']._serialized_start=3077
+  _globals['_DECISION']._serialized_end=3178
   _globals['_TRANSACTION']._serialized_start=110
   _globals['_TRANSACTION']._serialized_end=502
   _globals['_TRANSACTION_NUMBERSENTRY']._serialized_start=394
@@ -65,45 +65,45 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCOREREQUEST']._serialized_start=580
   _globals['_SCOREREQUEST']._serialized_end=657
   _globals['_SCORERESPONSE']._serialized_start=660
-  _globals['_SCORERESPONSE']._serialized_end=954
-  _globals['_SCOREBATCHREQUEST']._serialized_start=956
-  _globals['_SCOREBATCHREQUEST']._serialized_end=1039
-  _globals['_SCORERESULT']._serialized_start=1041
-  _globals['_SCORERESULT']._serialized_end=1152
-  _globals['_SCOREBATCHRESPONSE']._serialized_start=1154
-  _globals['_SCOREBATCHRESPONSE']._serialized_end=1218
-  _globals['_SCORESTREAMREQUEST']._serialized_start=1220
-  _globals['_SCORESTREAMREQUEST']._serialized_end=1303
-  _globals['_SCORESTREAMRESPONSE']._serialized_start=1305
-  _globals['_SCORESTREAMRESPONSE']._serialized_end=1424
-  _globals['_BACKFILLREQUEST']._serialized_start=1427
-  _globals['_BACKFILLREQUEST']._serialized_end=1570
-  _globals['_BACKFILLPROGRESS']._serialized_start=1572
-  _globals['_BACKFILLPROGRESS']._serialized_end=1646
-  _globals['_BACKFILLSUMMARY']._serialized_start=1648
-  _globals['_BACKFILLSUMMARY']._serialized_end=1754
-  _globals['_BACKFILLRESPONSE']._serialized_start=1757
-  _globals['_BACKFILLRESPONSE']._serialized_end=1912
-  _globals['_LABEL']._serialized_start=1914
-  _globals['_LABEL']._serialized_end=2029
-  _globals['_REPORTLABELSREQUEST']._serialized_start=2031
-  _globals['_REPORTLABELSREQUEST']._serialized_end=2089
-  _globals['_REPORTLABELSRESPONSE']._serialized_start=2091
-  _globals['_REPORTLABELSRESPONSE']._serialized_end=2171
-  _globals['_GETMODELREQUEST']._serialized_start=2173
-  _globals['_GETMODELREQUEST']._serialized_end=2205
-  _globals['_INPUT']._serialized_start=2207
-  _globals['_INPUT']._serialized_end=2269
-  _globals['_THRESHOLD']._serialized_start=2271
-  _globals['_THRESHOLD']._serialized_end=2373
-  _globals['_GETMODELRESPONSE']._serialized_start=2376
-  _globals['_GETMODELRESPONSE']._serialized_end=2674
-  _globals['_GETDECISIONREQUEST']._serialized_start=2676
-  _globals['_GETDECISIONREQUEST']._serialized_end=2720
-  _globals['_GETDECISIONRESPONSE']._serialized_start=2723
-  _globals['_GETDECISIONRESPONSE']._serialized_end=3057
-  _globals['_GETDECISIONRESPONSE_FEATURESENTRY']._serialized_start=3010
-  _globals['_GETDECISIONRESPONSE_FEATURESENTRY']._serialized_end=3057
-  _globals['_SCORING']._serialized_start=3163
-  _globals['_SCORING']._serialized_end=3757
+  _globals['_SCORERESPONSE']._serialized_end=972
+  _globals['_SCOREBATCHREQUEST']._serialized_start=974
+  _globals['_SCOREBATCHREQUEST']._serialized_end=1057
+  _globals['_SCORERESULT']._serialized_start=1059
+  _globals['_SCORERESULT']._serialized_end=1170
+  _globals['_SCOREBATCHRESPONSE']._serialized_start=1172
+  _globals['_SCOREBATCHRESPONSE']._serialized_end=1236
+  _globals['_SCORESTREAMREQUEST']._serialized_start=1238
+  _globals['_SCORESTREAMREQUEST']._serialized_end=1321
+  _globals['_SCORESTREAMRESPONSE']._serialized_start=1323
+  _globals['_SCORESTREAMRESPONSE']._serialized_end=1442
+  _globals['_BACKFILLREQUEST']._serialized_start=1445
+  _globals['_BACKFILLREQUEST']._serialized_end=1588
+  _globals['_BACKFILLPROGRESS']._serialized_start=1590
+  _globals['_BACKFILLPROGRESS']._serialized_end=1664
+  _globals['_BACKFILLSUMMARY']._serialized_start=1666
+  _globals['_BACKFILLSUMMARY']._serialized_end=1772
+  _globals['_BACKFILLRESPONSE']._serialized_start=1775
+  _globals['_BACKFILLRESPONSE']._serialized_end=1930
+  _globals['_LABEL']._serialized_start=1932
+  _globals['_LABEL']._serialized_end=2047
+  _globals['_REPORTLABELSREQUEST']._serialized_start=2049
+  _globals['_REPORTLABELSREQUEST']._serialized_end=2107
+  _globals['_REPORTLABELSRESPONSE']._serialized_start=2109
+  _globals['_REPORTLABELSRESPONSE']._serialized_end=2189
+  _globals['_GETMODELREQUEST']._serialized_start=2191
+  _globals['_GETMODELREQUEST']._serialized_end=2223
+  _globals['_INPUT']._serialized_start=2225
+  _globals['_INPUT']._serialized_end=2287
+  _globals['_THRESHOLD']._serialized_start=2289
+  _globals['_THRESHOLD']._serialized_end=2391
+  _globals['_GETMODELRESPONSE']._serialized_start=2394
+  _globals['_GETMODELRESPONSE']._serialized_end=2692
+  _globals['_GETDECISIONREQUEST']._serialized_start=2694
+  _globals['_GETDECISIONREQUEST']._serialized_end=2738
+  _globals['_GETDECISIONRESPONSE']._serialized_start=2741
+  _globals['_GETDECISIONRESPONSE']._serialized_end=3075
+  _globals['_GETDECISIONRESPONSE_FEATURESENTRY']._serialized_start=3028
+  _globals['_GETDECISIONRESPONSE_FEATURESENTRY']._serialized_end=3075
+  _globals['_SCORING']._serialized_start=3181
+  _globals['_SCORING']._serialized_end=3775
 # @@protoc_insertion_point(module_scope)

@@ -226,6 +226,7 @@ class ScoreResponse(_message.Message):
     SNAPSHOT_TIME_FIELD_NUMBER: _builtins.int
     STALE_FIELD_NUMBER: _builtins.int
     PARTIAL_CONTEXT_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
     transaction_id: _builtins.str
     score: _builtins.float
     """The calibrated probability of fraud."""
@@ -236,13 +237,15 @@ class ScoreResponse(_message.Message):
     """A refresh is overdue: the profiles lack events that they should hold."""
     partial_context: _builtins.bool
     """The event came so late that some of what preceded it was no longer online."""
+    fallback: _builtins.bool
+    """Triton was slow or down, so the gateway ran the same release itself."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Note]:
         """For a review or a decline: what raised the score most, strongest first."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Note]:
-        """UNKNOWN_KEY, UNKNOWN_CATEGORY, STALE or PARTIAL_CONTEXT."""
+        """UNKNOWN_KEY, UNKNOWN_CATEGORY, STALE, PARTIAL_CONTEXT or FALLBACK."""
 
     @_builtins.property
     def snapshot_time(self) -> _timestamp_pb2.Timestamp:
@@ -261,10 +264,11 @@ class ScoreResponse(_message.Message):
         snapshot_time: _timestamp_pb2.Timestamp | None = ...,
         stale: _builtins.bool = ...,
         partial_context: _builtins.bool = ...,
+        fallback: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot_time", b"snapshot_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "model", b"model", "partial_context", b"partial_context", "reasons", b"reasons", "release", b"release", "score", b"score", "snapshot_time", b"snapshot_time", "stale", b"stale", "transaction_id", b"transaction_id", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "fallback", b"fallback", "model", b"model", "partial_context", b"partial_context", "reasons", b"reasons", "release", b"release", "score", b"score", "snapshot_time", b"snapshot_time", "stale", b"stale", "transaction_id", b"transaction_id", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

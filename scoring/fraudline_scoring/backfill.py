@@ -4,23 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from fraudline_featurestore.decisions import VERDICTS
 from fraudline_featurestore.kernels.calendar import micros
 from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.offline.intake import Reading, stage_rows
-from fraudline_featurestore.offline.replay import replay
-from fraudline_featurestore.offline.surroundings import surrounded
 from fraudline_featurestore.progress import Progress, silent
 from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
-from fraudline_scoring.node_states import node_step
+from fraudline_scoring.replayed import score_targets
 from fraudline_scoring.serving import Model
 
 _BATCH_ROWS = 8_192
-_REASON_SEPARATOR = "; "
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ def backfill(
         stage_rows(db, workspace, reader, schema, now, spec.required)
         timeline.merge(db, workspace)
         db.execute("CREATE TABLE targets AS SELECT DISTINCT seq FROM placed WHERE seq IS NOT NULL")
-        _score_targets(db, workspace, model, reasons, progress)
+        score_targets(db, workspace, model, progress, reasons=reasons)
         first, last = map(micros, (manifest.training.first_time, manifest.training.last_time))
         rows, failed, trained = one_row(
             db,
@@ -62,27 +58,6 @@ def backfill(
             last,
         )
         yield Backfilled(manifest.release, rows, failed, trained, _in_input_order(db, reasons))
-
-
-def _score_targets(
-    db: Database, workspace: Workspace, model: Model, reasons: bool, progress: Progress
-) -> None:
-    release = model.release
-    advance = progress("Scoring", one_row(db, "SELECT count(*) FROM targets")[0])
-    db.execute("CREATE TABLE scores (seq BIGINT, score DOUBLE, verdict TINYINT, reasons VARCHAR)")
-    frames = replay(db, workspace.calendar, release.spec.fields, release.encoder.label_delay)
-    step = node_step(workspace, release.manifest)
-    for seqs, frame in surrounded(db, workspace, frames, release.encoder, step):
-        scores, features = release.score(frame)
-        verdicts = model.thresholds.verdicts(scores)
-        texts = np.full(len(seqs), None)
-        for row, notes in (release.reasons(features, verdicts) if reasons else {}).items():
-            texts[row] = _REASON_SEPARATOR.join(f"{code}: {text}" for code, text in notes)
-        columns = [seqs, scores, verdicts, pa.array(texts, pa.string())]
-        db.from_arrow(pa.table(columns, ["seq", "score", "verdict", "reasons"])).insert_into(
-            "scores"
-        )
-        advance(len(seqs))
 
 
 def _in_input_order(db: Database, reasons: bool) -> Iterator[pa.RecordBatch]:

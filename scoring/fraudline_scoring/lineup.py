@@ -28,6 +28,7 @@ class Post(BaseModel):
     """One model's place in the lineup. Its budgets outlive its releases."""
 
     active: str
+    previous: str | None = None
     budgets: Budgets = Budgets()
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
+from time import perf_counter
 
 import msgspec
 
@@ -30,12 +32,20 @@ Answer = Decision | FraudlineError
 
 _REHEARSALS = 4
 """TorchScript optimises a module during its first calls."""
+_CORE = attrgetter("card", "merchant", "time", "amount", "category")
 _NO_ANSWER = "was ingested without a score, or was answered longer ago than the retry window"
 
 
 class Request(msgspec.Struct, frozen=True):
     admitted: Admitted
     model: Model
+
+
+class Laps(msgspec.Struct):
+    """Of the latest commit: seconds in the model, and the `perf_counter` before the sync."""
+
+    model: float = 0.0
+    written: float = 0.0
 
 
 class LiveScorer:
@@ -45,6 +55,7 @@ class LiveScorer:
         self._calendar = workspace.calendar
         self.live = LiveStore(workspace)
         self._snapshots = SnapshotStore(workspace)
+        self.laps = Laps()
 
     def close(self) -> None:
         self.live.close()
@@ -53,7 +64,10 @@ class LiveScorer:
     def score(self, requests: Sequence[Request], now: int) -> list[Answer]:
         """Equal to scoring each alone, in order, but with one commit. A bad one changes nothing."""
         with self.live.writing():
-            return self._answer(requests, now)
+            self.laps.model = 0.0
+            answers = self._answer(requests, now)
+            self.laps.written = perf_counter()
+        return answers
 
     def rehearse(self, request: Request, now: int) -> None:
         """Takes a request along the whole path of an alert, and keeps nothing."""
@@ -115,60 +129,52 @@ class LiveScorer:
             release.encoder.label_delay,
             release.outlook,
         )
+        start = perf_counter()
         scores, features = release.score(frame)
         verdicts = thresholds.verdicts(scores)
         reasons = release.reasons(features, verdicts)
-        columns = scores, verdicts, *soundness
-        decided = [
-            Decision(
-                request.admitted.event,
-                request.admitted.digest,
-                score,
-                VERDICTS[verdict],
-                reasons.get(row, ()),
-                request.admitted.warnings + warnings,
-                release.manifest.model,
-                release.manifest.release,
-                thresholds.review,
-                thresholds.decline,
-                snapshot_time,
-                stale,
-                partial,
-                now,
-                features[row].tobytes(),
+        self.laps.model += perf_counter() - start
+        columns = [column.tolist() for column in (scores, verdicts, *soundness)]
+        decided = []
+        for row, (score, verdict, snapshot_time, stale, partial) in enumerate(
+            zip(*columns, strict=True)
+        ):
+            admitted, warnings = run[row][0].admitted, run[row][1]
+            decision = Decision(
+                event=admitted.event,
+                digest=admitted.digest,
+                score=score,
+                verdict=VERDICTS[verdict],
+                reasons=reasons.get(row, ()),
+                warnings=admitted.warnings + warnings,
+                model=release.manifest.model,
+                release=release.manifest.release,
+                review_threshold=thresholds.review,
+                decline_threshold=thresholds.decline,
+                snapshot_time=snapshot_time,
+                stale=stale,
+                partial_context=partial,
+                decided_time=now,
+                features=features[row].tobytes(),
             )
-            for row, (
-                (request, warnings),
-                score,
-                verdict,
-                snapshot_time,
-                stale,
-                partial,
-            ) in enumerate(zip(run, *[column.tolist() for column in columns], strict=True))
-        ]
-        start = self.live.last_seq() + 1
-        self.live.add_ids(
-            [
-                (e.transaction_id, seq, e.card, e.merchant, e.time, e.amount)
-                for seq, e in enumerate(events, start)
-            ]
-        )
-        self.live.append(
-            [
-                Entry(seq, Kind.DECISION, now, decisions.encode(d))
-                for seq, d in enumerate(decided, start)
-            ]
-        )
+            decided.append(decision)
+        self._journal(decided, now)
         return decided
+
+    def _journal(self, decided: list[Decision], now: int) -> None:
+        ids, entries = [], []
+        for seq, decision in enumerate(decided, self.live.last_seq() + 1):
+            e = decision.event
+            ids.append((e.transaction_id, seq, e.card, e.merchant, e.time, e.amount))
+            entries.append(Entry(seq, Kind.DECISION, now, decisions.encode(decision)))
+        self.live.add_ids(ids)
+        self.live.append(entries)
 
 
 def _if_same(first: Answer, admitted: Admitted) -> Answer:
     """The first answer to an id, if this is the transaction that it was given to."""
     if isinstance(first, Decision) and first.event is not admitted.event:
         was, sent = first.event, admitted.event
-        core = ("card", "merchant", "time", "amount", "category")
-        if first.digest != admitted.digest or any(
-            getattr(was, f) != getattr(sent, f) for f in core
-        ):
+        if first.digest != admitted.digest or _CORE(was) != _CORE(sent):
             return AlreadyExistsError(OTHER_CONTENT)
     return first

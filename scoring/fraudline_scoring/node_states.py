@@ -4,6 +4,8 @@ from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.inputs import Encoder, InputSpec
 from fraudline_featurestore.offline.node_refresh import refresh_nodes
 from fraudline_featurestore.offline.nodes import NodeStep
+from fraudline_featurestore.store import history
+from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest, ReleaseError
@@ -38,16 +40,29 @@ def refresh_releases(workspace: Workspace, until: int, now: int) -> None:
         _refresh(workspace, release, until, now)
 
 
+def retake_node_states(workspace: Workspace, now: int) -> None:
+    """After transactions were removed. Every state from before goes, online and in history."""
+    superseded, in_use = history.parts(workspace, NODE_VIEW), releases_in_use(workspace)
+    for release in in_use:
+        _refresh(workspace, release, 0, now, afresh=True)
+    with workspace.lock("refresh"), SnapshotStore(workspace) as snapshots:
+        with snapshots.writing():
+            snapshots.drop_nodes(keep=in_use)
+        snapshots.scrub_log()
+        for part in superseded:
+            part.unlink(missing_ok=True)
+
+
 def releases_in_use(workspace: Workspace) -> list[str]:
-    """Each active release, the one before it to go back to, and the newest to go on to."""
+    """Each active release, the one to roll back to, and the newest, to go on to."""
     repository, used = Repository(workspace.model_repo), []
     for model, post in read_lineup(workspace).models.items():
-        releases = repository.releases(model)
-        before = releases[: releases.index(post.active)] if post.active in releases else []
-        used += [post.active, *before[-1:], *releases[-1:]]
+        used += [post.active, post.previous or post.active, *repository.releases(model)[-1:]]
     return list(dict.fromkeys(used))
 
 
-def _refresh(workspace: Workspace, release: str, until: int, now: int) -> None:
+def _refresh(
+    workspace: Workspace, release: str, until: int, now: int, *, afresh: bool = False
+) -> None:
     if step := node_step(workspace, read_manifest(workspace, release)):
-        refresh_nodes(workspace, release, step, until, now)
+        refresh_nodes(workspace, release, step, until, now, afresh=afresh)

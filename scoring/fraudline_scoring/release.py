@@ -71,6 +71,10 @@ class Release:
             raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
         return scores, tensors[self._features]
 
+    def rescore(self, features: Array) -> Array:
+        """The scores that recorded features give."""
+        return self.manifest.calibration.scores(self._runtime.run_last(features))
+
     def reasons(self, features: Array, verdicts: Array) -> dict[int, tuple[Note, ...]]:
         """By row, for those that were flagged."""
         (flagged,) = verdicts.nonzero()

@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, Literal
 
-from grpc import aio
+import grpc
 
-from fraudline_featurestore.errors import InvalidInputError, WorkspaceError
+from fraudline_featurestore.errors import ForbiddenError, InvalidInputError, WorkspaceError
+from fraudline_featurestore.workspace import Workspace
+
+Right = Literal["score", "label", "admin"]
+_NAME_PROPERTIES = ("x509_common_name", "x509_subject_alternative_name")
 
 
 @dataclass(frozen=True)
@@ -15,19 +21,63 @@ class Listener:
     """0 for any that is free."""
     insecure: bool = False
 
-    def __post_init__(self) -> None:
-        if not (self.insecure or _is_loopback(self.host)):
+
+class Access:
+    """With mutual TLS, a client has the rights whose setting names its certificate."""
+
+    def __init__(self, workspace: Workspace, listener: Listener) -> None:
+        settings, self._listener = workspace.settings, listener
+        self._mutual = settings.tls_client_ca is not None
+        self._clients: dict[Right, tuple[str, ...]] = {
+            "score": settings.score_clients,
+            "label": settings.label_clients,
+            "admin": settings.admin_clients,
+        }
+        if self._mutual != any(self._clients.values()):
             raise InvalidInputError(
-                f"Listening on {self.host} would send card numbers in the clear, from anyone. "
-                "Pass --insecure if the network itself is trusted."
+                "tls_client_ca goes together with score_clients, label_clients or admin_clients."
+            )
+        if not (self._mutual or listener.insecure or _is_loopback(listener.host)):
+            raise InvalidInputError(
+                f"Listening on {listener.host} needs TLS and client certificates: set tls_cert, "
+                "tls_key and tls_client_ca. Pass --insecure if the network itself is trusted."
             )
 
-    def bind(self, server: aio.Server) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
+        def read(path: Path | None) -> bytes | None:
+            return (workspace.home / path).read_bytes() if path else None
+
+        cert, key, ca = map(read, (settings.tls_cert, settings.tls_key, settings.tls_client_ca))
+        self._credentials = None
+        if cert and key:
+            self._credentials = grpc.ssl_server_credentials([(key, cert)], ca, self._mutual)
+        elif (cert, key, ca) != (None, None, None):
+            raise InvalidInputError("TLS needs both tls_cert and tls_key.")
+
+    def bind(self, server: grpc.aio.Server) -> str:
+        host, port = self._listener.host, self._listener.port
+        host = f"[{host}]" if ":" in host else host
         try:
-            return f"{host}:{server.add_insecure_port(f'{host}:{self.port}')}"
+            if self._credentials:
+                return f"{host}:{server.add_secure_port(f'{host}:{port}', self._credentials)}"
+            return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
         except RuntimeError:
-            raise WorkspaceError(f"Cannot listen on {host}:{self.port}. Is it in use?") from None
+            doubt = " Do tls_cert and tls_key belong together?" if self._credentials else ""
+            raise WorkspaceError(f"Cannot listen on {host}:{port}. Is it in use?{doubt}") from None
+
+    def require(self, context: grpc.aio.ServicerContext[Any, Any], *any_of: Right) -> None:
+        if not self._mutual:
+            return
+        properties = context.auth_context()
+        names = {
+            "*",
+            *(
+                n.decode(errors="replace")
+                for key in _NAME_PROPERTIES
+                for n in properties.get(key, ())
+            ),
+        }
+        if all(names.isdisjoint(self._clients[right]) for right in any_of):
+            raise ForbiddenError(f"the client's certificate is not named in {any_of[0]}_clients")
 
 
 def _is_loopback(host: str) -> bool:

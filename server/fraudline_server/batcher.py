@@ -1,4 +1,4 @@
-"""Lets concurrent calls share one pass through the model and one commit.
+"""Lets concurrent calls share one commit, and sheds those that would wait too long.
 
 Scoring runs on the event loop itself: a hand-off to a thread would cost more than the work.
 While it runs, calls pile up inside gRPC, which then hands them over one by one. So in a crowd a
@@ -13,81 +13,117 @@ from time import perf_counter
 from fraudline_featurestore.errors import OverloadedError
 from fraudline_scoring.live import Answer, Request
 
-MOST_ROWS = 512
-"""In one commit, which bounds how long a lone call waits behind a large batch."""
-_MOST_WAITING = 32_768
+MOST_ROWS = 256
+"""In one piece of bulk work, which bounds how long a Score waits behind it."""
+URGENT_ROWS = 32
+"""A call of up to this many transactions goes ahead of bulk work."""
+_MOST_BULK_ROWS = 16_384
+_ROWS_A_CALL = 3
+"""gRPC spends as long on a call as the model does on this many rows."""
 _HANDOVER = 350e-6
 """gRPC hands over a call that was waiting within this. A caller's round trip takes longer."""
-_LONGEST_OPEN = 4e-3
+_OPEN, _OPEN_UNDER_PRESSURE = 4e-3, 25e-3
+_BURST = 0.5
+"""Calls that come without a pause for longer than this are no burst, but a standing queue."""
 _MOST_DOUBT = 1_024
 
 Answers = asyncio.Future[list[Answer]]
+_Call = tuple[Sequence[Request], Answers]
 
 
 class Batcher:
-    def __init__(self, score: Callable[[Sequence[Request]], list[Answer]]) -> None:
+    def __init__(self, score: Callable[[Sequence[Request]], list[Answer]], most_calls: int) -> None:
         self._score = score
+        self._most_load = most_calls * (1 + _ROWS_A_CALL)
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[tuple[Sequence[Request], Answers]] = deque()
-        self._rows = 0
+        self._urgent: list[_Call] = []
+        self._bulk: deque[_Call] = deque()
+        self._load = self._bulk_rows = 0
         self._crowded = False
         self._doubt = self._unheeded = 0
-        self._opened = self._arrived = self._committed = 0.0
+        self._opened = self._arrived = self._committed = self._shed = -_BURST
+        self._calm = perf_counter()
 
-    def submit(self, requests: Sequence[Request], *, at_once: bool = False) -> Answers:
-        """Answers come in the order of submission. At most `MOST_ROWS` at a time.
-
-        `at_once` may score before it returns. It is not for a caller who comes straight back for
-        more, as the loop would never turn.
-        """
-        if self._rows + len(requests) > _MOST_WAITING:
-            raise OverloadedError("the gateway is overloaded; nothing was changed, so retry")
-        self._arrived = perf_counter()
-        answers: Answers = self._loop.create_future()
-        self._waiting.append((requests, answers))
-        self._rows += len(requests)
-        if len(self._waiting) == 1:
-            self._open(at_once)
+    def submit(self, requests: Sequence[Request]) -> Answers:
+        """For a call that an authorization waits on. It may be scored before this returns."""
+        self._load += len(requests) + _ROWS_A_CALL
+        self._urgent.append((requests, answers := self._loop.create_future()))
+        if self._arrive():
+            self._flush()
         return answers
 
-    def _open(self, at_once: bool) -> None:
+    def admit(self) -> None:
+        """Before `submit`: sheds the call if the queue is a standing one, and full."""
+        now = perf_counter()
+        if not self._urgent and now - self._committed > _BURST:
+            self._calm = now
+        if self._load >= self._most_load and self._pressed(now):
+            self._arrived = self._shed = now
+            raise OverloadedError("the gateway is overloaded; nothing was changed, so retry")
+
+    def submit_bulk(self, requests: Sequence[Request]) -> Answers:
+        """Answers come in the order of submission. At most `MOST_ROWS` at a time."""
+        self._bulk_rows += len(requests)
+        self._bulk.append((requests, answers := self._loop.create_future()))
+        if self._arrive():
+            self._loop.call_soon(self._flush)
+        return answers
+
+    def admit_bulk(self) -> None:
+        """Before a call's first piece only, so that a shed call has changed nothing."""
+        if self._bulk_rows >= _MOST_BULK_ROWS:
+            raise OverloadedError("too many batches are waiting; nothing was changed, so retry")
+
+    def _pressed(self, now: float) -> bool:
+        return now - self._calm > _BURST or now - self._shed < _BURST
+
+    def _arrive(self) -> bool:
+        """Whether this call opens a batch."""
+        self._arrived = perf_counter()
+        if len(self._urgent) + len(self._bulk) > 1:
+            return False
         self._opened = self._arrived
         if self._opened - self._committed < _HANDOVER:
             self._unheeded += 1
             self._crowded |= self._unheeded > self._doubt
-        if at_once:
-            self._flush()
-        else:
-            self._loop.call_soon(self._flush)
+        elif not self._crowded:
+            self._calm = self._opened
+        return True
 
     def _flush(self) -> None:
         now = perf_counter()
-        is_open = now - self._arrived < _HANDOVER and now - self._opened < _LONGEST_OPEN
-        if not (self._crowded and is_open and self._rows < MOST_ROWS):
+        if paused := now - self._arrived > _HANDOVER:
+            self._calm = now
+        # Under pressure, take in all that gRPC holds: only then can the excess be seen and shed.
+        longest = _OPEN_UNDER_PRESSURE if len(self._urgent) > 1 and self._pressed(now) else _OPEN
+        if paused or not self._crowded or now - self._opened > longest:
+            heavy = self._bulk_rows > URGENT_ROWS
             calls = self._commit()
             if self._crowded:
                 # One very quick caller looks like a crowd. Each wait in vain doubles the doubt.
                 self._doubt = 0 if calls > 1 else min(2 * self._doubt + 1, _MOST_DOUBT)
                 self._unheeded = 0
-            self._crowded, self._committed = calls > 1, perf_counter()
-        if self._waiting:
+            # Behind bulk work, calls have had time to pile up.
+            self._crowded = calls > 1 or heavy
+            self._opened = self._arrived = self._committed = perf_counter()
+        if self._urgent or self._bulk:
             self._loop.call_soon(self._flush)
 
     def _commit(self) -> int:
-        calls, batch = [], list[Request]()
-        while self._waiting and len(batch) + len(self._waiting[0][0]) <= MOST_ROWS:
-            requests, answers = self._waiting.popleft()
-            self._rows -= len(requests)
-            # A caller who gave up is not scored.
-            if not answers.cancelled():
-                calls.append((answers, slice(len(batch), len(batch) + len(requests))))
-                batch += requests
+        calls, self._urgent, self._load, rows = self._urgent, [], 0, 0
+        while self._bulk and rows + len(self._bulk[0][0]) <= MOST_ROWS:
+            calls.append(self._bulk.popleft())
+            rows += len(calls[-1][0])
+        self._bulk_rows -= rows
+        # A caller who gave up is not scored.
+        calls = [call for call in calls if not call[1].cancelled()]
+        batch = [request for requests, _ in calls for request in requests]
         try:
-            results = self._score(batch) if batch else []
+            results = iter(self._score(batch) if batch else ())
         except Exception as error:
-            for answers, _ in calls:
+            for _, answers in calls:
                 answers.set_exception(error)
         else:
-            for answers, rows in calls:
-                answers.set_result(results[rows])
+            for requests, answers in calls:
+                answers.set_result([next(results) for _ in requests])
         return len(calls)

@@ -1,6 +1,7 @@
 """The path of a Score: through the door, into a batch, and back as a decision."""
 
 from collections.abc import Sequence
+from time import perf_counter
 
 from fraudline_featurestore.errors import FraudlineError
 from fraudline_featurestore.kernels.calendar import clock
@@ -9,14 +10,16 @@ from fraudline_proto import scoring_pb2 as pb
 from fraudline_scoring.live import Answer, LiveScorer, Request
 from fraudline_scoring.serving import Serving
 from fraudline_server import convert
-from fraudline_server.batcher import MOST_ROWS, Answers, Batcher
+from fraudline_server.batcher import MOST_ROWS, URGENT_ROWS, Answers, Batcher
+from fraudline_server.metrics import Metrics
 
 
 class Desk:
-    def __init__(self, workspace: Workspace, serving: Serving) -> None:
+    def __init__(self, workspace: Workspace, serving: Serving, metrics: Metrics) -> None:
         self.scorer = LiveScorer(workspace)
         self.scorer.live.leave_checkpoints_to_others()
-        self._batcher = Batcher(lambda requests: self.scorer.score(requests, clock()))
+        self._metrics = metrics
+        self._batcher = Batcher(self._commit, workspace.settings.max_waiting_calls)
         self.switch_to(serving)
 
     def switch_to(self, serving: Serving) -> None:
@@ -26,26 +29,38 @@ class Desk:
             self.scorer.rehearse(Request(serving.door.admit(sent, now), model), now)
         self.serving = serving
 
-    def submit(self, sent: pb.Transaction, model: str, *, at_once: bool = False) -> Answers:
-        serving = self.serving
-        admitted = serving.door.admit(convert.transaction(sent), clock())
-        return self._batcher.submit([Request(admitted, serving.model(model))], at_once=at_once)
+    def score(self, sent: pb.Transaction, model: str) -> Answers:
+        self._batcher.admit()
+        return self._batcher.submit([self._request(sent, model)])
+
+    def score_streamed(self, sent: pb.Transaction, model: str) -> Answers:
+        return self._batcher.submit_bulk([self._request(sent, model)])
 
     async def score_many(self, transactions: Sequence[pb.Transaction], model: str) -> list[Answer]:
-        """A commit at a time, so that other callers get their turn in between."""
-        serving, now = self.serving, clock()
-        chosen = serving.model(model)
+        """A piece at a time, so that other callers get their turn in between."""
+        batcher, urgent = self._batcher, len(transactions) <= URGENT_ROWS
+        admit, submit = (
+            (batcher.admit, batcher.submit) if urgent else (batcher.admit_bulk, batcher.submit_bulk)
+        )
+        admit()
+        self.serving.model(model)
         answers: dict[int, Answer] = {}
         for start in range(0, len(transactions), MOST_ROWS):
             requests = {}
             for row, sent in enumerate(transactions[start : start + MOST_ROWS], start):
                 try:
-                    requests[row] = Request(
-                        serving.door.admit(convert.transaction(sent), now), chosen
-                    )
+                    requests[row] = self._request(sent, model)
                 except FraudlineError as error:
                     answers[row] = error
-            answers.update(
-                zip(requests, await self._batcher.submit(list(requests.values())), strict=True)
-            )
+            answers.update(zip(requests, await submit(list(requests.values())), strict=True))
         return [answers[row] for row in range(len(transactions))]
+
+    def _request(self, sent: pb.Transaction, model: str) -> Request:
+        serving = self.serving
+        return Request(serving.door.admit(convert.transaction(sent), clock()), serving.model(model))
+
+    def _commit(self, requests: Sequence[Request]) -> list[Answer]:
+        start, now = perf_counter(), clock()
+        answers = self.scorer.score(requests, now)
+        self._metrics.note_commit(answers, now, start, self.scorer.laps)
+        return answers

@@ -19,10 +19,11 @@ from fraudline_proto import scoring_pb2 as pb
 from fraudline_proto.limits import MAX_MESSAGE_BYTES
 from fraudline_proto.scoring_pb2_grpc import add_ScoringServicer_to_server
 from fraudline_scoring.serving import Serving
-from fraudline_server.access import Listener
+from fraudline_server.access import Access, Listener
 from fraudline_server.backfill_relay import BackfillRelay
 from fraudline_server.desk import Desk
 from fraudline_server.logs import configure_logs
+from fraudline_server.metrics import Metrics
 from fraudline_server.servicer import Scoring
 from fraudline_server.status import log
 from fraudline_server.upkeep import Upkeep
@@ -41,24 +42,26 @@ def serve(workspace: Workspace, listener: Listener, ready: Callable[[str], None]
     configure_logs()
     # A call's matrices are tiny, and idle torch threads spin.
     torch.set_num_threads(1)
-    serving = Serving.load(workspace)
+    access, serving = Access(workspace, listener), Serving.load(workspace)
     with closing(workspace.claim()), torch.inference_mode():
-        uvloop.run(_serve(workspace, serving, listener, ready))
+        uvloop.run(_serve(workspace, serving, access, ready))
 
 
 async def _serve(
-    workspace: Workspace, serving: Serving, listener: Listener, ready: Callable[[str], None]
+    workspace: Workspace, serving: Serving, access: Access, ready: Callable[[str], None]
 ) -> None:
-    desk, backfills = Desk(workspace, serving), BackfillRelay(workspace.home)
+    metrics = Metrics(workspace)
+    desk, backfills = Desk(workspace, serving, metrics), BackfillRelay(workspace.home)
     server = aio.server(options=_OPTIONS)
     probe = health.aio.HealthServicer()
-    add_ScoringServicer_to_server(Scoring(desk, backfills), server)  # type: ignore[arg-type]
+    add_ScoringServicer_to_server(Scoring(desk, backfills, access, metrics), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)
     reflection.enable_server_reflection(
         [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     await probe.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    address = listener.bind(server)
+    address = access.bind(server)
+    metrics.listen()
 
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -66,8 +69,11 @@ async def _serve(
     # Full collections would otherwise walk all that torch and Numba loaded, in the midst of a call.
     gc.freeze()
     gc.set_threshold(20_000)
-    upkeep = Upkeep(workspace, desk)
+    upkeep = Upkeep(workspace, desk, metrics)
     await server.start()
+    log.info(
+        "serving", address=address, releases=[p.active for p in serving.lineup.models.values()]
+    )
     ready(address)
 
     await stopping.wait()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sized
+from time import perf_counter
 from typing import Any, NoReturn
 
 from grpc import aio
@@ -14,26 +15,34 @@ from fraudline_proto.limits import MAX_BATCH_ROWS
 from fraudline_scoring.door import check_transaction_id
 from fraudline_scoring.live import Answer
 from fraudline_server import convert
+from fraudline_server.access import Access, Right
 from fraudline_server.backfill_relay import BackfillRelay, WorkerError
 from fraudline_server.batcher import MOST_ROWS, Answers
 from fraudline_server.desk import Desk
+from fraudline_server.metrics import Metrics
 from fraudline_server.status import CODE_BY_NUMBER, status_of
 
 Context = aio.ServicerContext[Any, Any]
 
 
 class Scoring:
-    def __init__(self, desk: Desk, backfills: BackfillRelay) -> None:
+    def __init__(
+        self, desk: Desk, backfills: BackfillRelay, access: Access, metrics: Metrics
+    ) -> None:
         self._desk, self._backfills = desk, backfills
+        self._access, self._metrics = access, metrics
 
     async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
+        start = perf_counter()
         try:
-            (answer,) = await self._desk.submit(request.transaction, request.model, at_once=True)
+            self._let_in(context, "score")
+            (answer,) = await self._desk.score(request.transaction, request.model)
             if isinstance(answer, FraudlineError):
                 raise answer
             convert.fill_response(response := pb.ScoreResponse(), answer)
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
+        self._metrics.note_call(start)
         return response
 
     async def ScoreBatch(
@@ -41,16 +50,21 @@ class Scoring:
     ) -> pb.ScoreBatchResponse:
         response = pb.ScoreBatchResponse()
         try:
+            self._let_in(context, "score")
             _check_size("transactions", request.transactions)
             for answer in await self._desk.score_many(request.transactions, request.model):
-                _fill_result(response.results.add(), answer)
+                self._fill_result(response.results.add(), answer)
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
         return response
 
     async def ScoreStream(
         self, requests: AsyncIterator[pb.ScoreStreamRequest], context: Context
     ) -> AsyncIterator[pb.ScoreStreamResponse]:
+        try:
+            self._let_in(context, "score")
+        except Exception as error:
+            await self._abort(context, error)
         # Bounded, so that a caller who does not read is held back by flow control.
         owed: asyncio.Queue[Answers | Exception | None] = asyncio.Queue(MOST_ROWS)
 
@@ -58,7 +72,9 @@ class Scoring:
             try:
                 async for request in requests:
                     try:
-                        await owed.put(self._desk.submit(request.transaction, request.model))
+                        await owed.put(
+                            self._desk.score_streamed(request.transaction, request.model)
+                        )
                     except FraudlineError as error:
                         await owed.put(error)
             except Exception as error:
@@ -72,7 +88,7 @@ class Scoring:
                     answer = pending if isinstance(pending, Exception) else (await pending)[0]
                 except Exception as error:
                     answer = error
-                _fill_result(response := pb.ScoreStreamResponse(), answer)
+                self._fill_result(response := pb.ScoreStreamResponse(), answer)
                 yield response
         finally:
             reading.cancel()
@@ -81,22 +97,24 @@ class Scoring:
         self, requests: AsyncIterator[pb.BackfillRequest], context: Context
     ) -> AsyncIterator[pb.BackfillResponse]:
         try:
+            self._let_in(context, "score")
             async with self._backfills.run(requests) as responses:
                 async for response in responses:
                     yield response
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
 
     async def ReportLabels(
         self, request: pb.ReportLabelsRequest, context: Context
     ) -> pb.ReportLabelsResponse:
         try:
+            self._let_in(context, "label")
             _check_size("labels", request.labels)
             now = clock()
             labels = [convert.label(sent, k, now) for k, sent in enumerate(request.labels)]
             outcomes = zip(labels, self._desk.scorer.report(labels, now), strict=True)
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
         unmatched = [
             label.transaction_id for label, outcome in outcomes if outcome is Outcome.UNMATCHED
         ]
@@ -107,9 +125,10 @@ class Scoring:
     async def GetModel(self, request: pb.GetModelRequest, context: Context) -> pb.GetModelResponse:
         serving = self._desk.serving
         try:
+            self._let_in(context, "score", "label", "admin")
             response = convert.description(serving.model(request.model), clock())
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
         response.time_zone = serving.time_zone
         response.models.extend(serving.models)
         return response
@@ -118,19 +137,33 @@ class Scoring:
         self, request: pb.GetDecisionRequest, context: Context
     ) -> pb.GetDecisionResponse:
         try:
+            self._let_in(context, "admin")
             decision = self._desk.scorer.decision(check_transaction_id(request.transaction_id))
             return convert.decision_record(decision, self._desk.serving.manifest(decision.release))
         except Exception as error:
-            await _abort(context, error)
+            await self._abort(context, error)
 
+    def _let_in(self, context: Context, *any_of: Right) -> None:
+        self._access.require(context, *any_of)
+        if context.time_remaining() == 0:
+            raise TimeoutError("the deadline passed while the call waited; nothing was changed")
 
-def _fill_result(
-    result: pb.ScoreResult | pb.ScoreStreamResponse, answer: Answer | Exception
-) -> None:
-    if isinstance(answer, Exception):
-        result.error.CopyFrom(status_of(answer))
-    else:
-        convert.fill_response(result.response, answer)
+    def _fill_result(
+        self, result: pb.ScoreResult | pb.ScoreStreamResponse, answer: Answer | Exception
+    ) -> None:
+        if isinstance(answer, Exception):
+            result.error.CopyFrom(self._status(answer))
+        else:
+            convert.fill_response(result.response, answer)
+
+    async def _abort(self, context: Context, error: Exception) -> NoReturn:
+        status = self._status(error)
+        await context.abort(CODE_BY_NUMBER[status.code], status.message)
+
+    def _status(self, error: Exception) -> pb.Error:
+        status = error.status if isinstance(error, WorkerError) else status_of(error)
+        self._metrics.note_error(CODE_BY_NUMBER[status.code].name)
+        return status
 
 
 def _check_size(field: str, items: Sized) -> None:
@@ -138,8 +171,3 @@ def _check_size(field: str, items: Sized) -> None:
         raise InvalidInputError(
             f"{field} has {len(items):,} entries; the limit is {MAX_BATCH_ROWS:,}"
         )
-
-
-async def _abort(context: Context, error: Exception) -> NoReturn:
-    status = error.status if isinstance(error, WorkerError) else status_of(error)
-    await context.abort(CODE_BY_NUMBER[status.code], status.message)

@@ -13,6 +13,8 @@ _CODES: dict[type[Exception], StatusCode] = {
     errors.NotFoundError: StatusCode.NOT_FOUND,
     errors.AlreadyExistsError: StatusCode.ALREADY_EXISTS,
     errors.WorkspaceError: StatusCode.FAILED_PRECONDITION,
+    errors.ForbiddenError: StatusCode.PERMISSION_DENIED,
+    TimeoutError: StatusCode.DEADLINE_EXCEEDED,
     errors.StorageError: StatusCode.UNAVAILABLE,
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
 }

@@ -7,11 +7,13 @@ from contextlib import suppress
 from time import monotonic
 
 from fraudline_featurestore.errors import StorageError
+from fraudline_featurestore.kernels.calendar import clock
 from fraudline_featurestore.store.live import LiveStore
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.lineup import read_lineup
 from fraudline_scoring.serving import Serving
 from fraudline_server.desk import Desk
+from fraudline_server.metrics import Metrics
 from fraudline_server.status import log, status_of
 
 _DRAIN_ROWS = 100_000
@@ -19,14 +21,20 @@ _DRAIN_SECONDS = 600
 
 
 class Upkeep:
-    def __init__(self, workspace: Workspace, desk: Desk) -> None:
-        self._workspace, self._desk = workspace, desk
+    def __init__(self, workspace: Workspace, desk: Desk, metrics: Metrics) -> None:
+        self._workspace, self._desk, self._metrics = workspace, desk, metrics
         self._checkpointer = LiveStore(workspace)
         self._checkpointed = 0
         self._drained_at = monotonic()
         self._lineup = desk.serving.lineup
         self._stopping = asyncio.Event()
-        chores = {self._checkpoint: 0.5, self._follow_lineup: 0.25, self._drain: 5.0}
+        chores = {
+            self._checkpoint: 0.5,
+            self._follow_lineup: 0.25,
+            self._drain: 5.0,
+            self._count: 0.1,
+            self._survey: 60.0,
+        }
         self._tasks = [asyncio.create_task(self._every(*chore)) for chore in chores.items()]
 
     async def stop(self) -> None:
@@ -55,6 +63,12 @@ class Upkeep:
             serving = await asyncio.to_thread(Serving.load, self._workspace, self._desk.serving)
             self._desk.switch_to(serving)
             log.info("lineup changed", releases=[post.active for post in lineup.models.values()])
+
+    async def _count(self) -> None:
+        self._metrics.count()
+
+    async def _survey(self) -> None:
+        await asyncio.to_thread(self._metrics.survey, self._desk.serving, clock())
 
     async def _drain(self) -> None:
         live = self._desk.scorer.live

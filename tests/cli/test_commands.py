@@ -1,3 +1,5 @@
+import io
+import re
 import subprocess
 import sys
 from datetime import timedelta
@@ -68,7 +70,23 @@ def test_from_a_csv_and_chargebacks_to_scores(run, monkeypatch):
     assert "Labels: 0 added" in run("ingest back.csv")[1]
     assert "up to 2025-03-15T00:00" in run("refresh --until 2025-03-15T09:00")[1]
     code, output = run("train --activate")
-    assert code == 0 and "gcn_lgbm-2 is active" in output
+    assert code == 0 and "gcn_lgbm-2 is active" in output and "gcn_lgbm-1 gets" in output
+    assert "gcn_lgbm-1 is active" in run("rollback")[1]
+    assert "previous" in run("releases")[1]
+
+
+def test_an_operators_commands(run, bank, monkeypatch):
+    monkeypatch.setenv("FRAUDLINE_HOME", "home")
+    bank.score(world.later(days=1))
+    assert "0 differences" in run("audit --sample 20")[1]
+    assert "would decline" in run("shadow gcn_lgbm-1")[1]
+    assert run("status")[0] == 1 and run("refresh")[0] == run("status")[0] == 0
+    monkeypatch.setattr(sys, "stdin", io.StringIO(f"{world.card(3)}\r\n"))
+    assert re.search("Erased [1-9]", run("erase")[1])
+    assert re.search("Removed [1-9]", run("prune --before 2025-01-10")[1])
+    for line in ("backup copy", "restore copy --home again", "rebuild --home again"):
+        assert run(line)[0] == 0
+    assert run("activate gcn_lgbm-7")[0] == run("restore copy")[0] == 2
 
 
 def test_backfill_is_the_same_through_a_gateway_and_in_the_process(run, shared_gateway):

@@ -21,7 +21,9 @@ def last_three(tokens):
     """Slides: the sum of the log amounts of an account's last three events."""
     amounts, lead = tokens[:, :, traits.LOG_AMOUNT, None], sequences.LEAD
     there = tokens[:, lead:, -2:, None] > 0
-    earlier = amounts[:, lead - 2 : -2] * there[:, :, 0] + amounts[:, lead - 1 : -1] * there[:, :, 1]
+    earlier = (
+        amounts[:, lead - 2 : -2] * there[:, :, 0] + amounts[:, lead - 1 : -1] * there[:, :, 1]
+    )
     return amounts[:, lead:] + earlier
 
 
@@ -58,12 +60,12 @@ def test_refreshes_with_gaps_and_late_events_equal_a_replay(bank, monkeypatch, e
     for days, rows in [(0, world.later(days=5)), (1, []), (1, late[:1]), (4, []), (9, late[1:])]:
         if rows:
             bank.ingest(world.table_of(rows))
-        until = micros(CUT + timedelta(days))
+        until = workspace.calendar.cutoff(micros(CUT + timedelta(days)))
         refresh_nodes(workspace, "toy-1", step, until, clock())
         expected = plainly(workspace, entity, until, 0.9 * recurrent)
         with SnapshotStore(workspace) as store:
             found = store.states(nodes.node_table("toy-1"), list(expected), nodes.state_record(1))
         cutoffs, counts, states = np.array([rows[:-3:-1] for rows in expected.values()]).T
-        assert (found["rows"]["cutoff"].T == cutoffs).all()
-        assert (found["rows"]["count"].T == counts).all()
-        assert found["rows"]["state"][:, :, 0].T == pytest.approx(states, rel=1e-5)
+        assert (cutoffs == found["rows"]["cutoff"].T).all()
+        assert (counts == found["rows"]["count"].T).all()
+        assert pytest.approx(states, rel=1e-5) == found["rows"]["state"][:, :, 0].T

@@ -131,12 +131,14 @@ def test_batches_have_a_limit_and_may_be_empty(stub):
 
 def test_concurrent_retries_count_once(stub):
     requests = [
-        pb.ScoreRequest(transaction=message(f"c{k // 4}", card_id="crowd")) for k in range(80)
+        pb.ScoreRequest(transaction=message(f"crowd{k // 4}", card_id="crowd")) for k in range(80)
     ]
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(stub.Score, requests))
     assert all(answer == answers[k // 4 * 4] for k, answer in enumerate(answers))
-    records = [stub.GetDecision(pb.GetDecisionRequest(transaction_id=f"c{k}")) for k in range(20)]
+    records = [
+        stub.GetDecision(pb.GetDecisionRequest(transaction_id=f"crowd{k}")) for k in range(20)
+    ]
     assert sorted(record.features["count_1h"] for record in records) == list(range(20))
 
 

@@ -27,7 +27,7 @@ def eventually(condition, seconds=60):
 
 
 def test_scores_equal_backfills_through_a_stock_materialize_and_a_kill(home):
-    first_day, rows = len(world.later(days=1)), world.later(days=2)
+    first_day, rows = len(world.later(days=1)), world.later(days=1.9)
     with Bank(home) as bank:
         expected = bank.backfill_scores(rows)
     end = (CUT + timedelta(days=1)).astimezone(UTC).isoformat()

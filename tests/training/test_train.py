@@ -62,14 +62,14 @@ def test_without_a_known_time_no_feature_reads_a_label(tmp_path):
 def test_sampled_targets_keep_their_context(tmp_path, monkeypatch):
     def frauds(lesson):
         rows = lesson.examples.gather(lambda frame: whole.encoder.encode(frame)["tabular"])
-        return rows[lesson.examples.is_fraud]
+        return sorted(row.tobytes() for row in rows[lesson.examples.is_fraud])
 
     _, whole = lesson_from(tmp_path, world.everything())
     monkeypatch.setenv("FRAUDLINE_MAX_GENUINE_TARGETS", "3000")
     _, sampled = lesson_from(tmp_path, world.everything())
     assert sampled.targets.sampled < 4_000
     assert sampled.examples.weight.sum() == pytest.approx(len(world.everything()), rel=0.2)
-    np.testing.assert_array_equal(frauds(sampled), frauds(whole))
+    assert frauds(sampled) == frauds(whole)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import average_precision_score
 
 from fraudline_featurestore.durable import replacing
@@ -13,6 +14,7 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Attribution, Manifest, Training
 from fraudline_model_repo.repository import Repository
 from fraudline_model_repo.runtime import EmbeddedRuntime
+from fraudline_scoring.drift import histogram
 from fraudline_scoring.passes import run_frame
 from fraudline_training.calibration import calibrate, operating_points
 from fraudline_training.examples import Examples
@@ -38,11 +40,16 @@ def export(
 ) -> Manifest:
     """Thresholds come from running the exported files, so they hold for what is served."""
     examples, targets = lesson.examples, lesson.targets
-    runtime, output = EmbeddedRuntime(fitted.artifacts, fitted.steps), fitted.steps[-1].output.name
-    chances = examples.gather(lambda frame: run_frame(runtime, lesson.encoder, frame)[output])
-    chances, is_fraud, weight = (
-        column[examples.validation] for column in (chances, examples.is_fraud, examples.weight)
-    )
+    runtime, last = EmbeddedRuntime(fitted.artifacts, fitted.steps), fitted.steps[-1]
+    bounds = np.cumsum([len(frame.at) for frame in examples.frames])
+    pieces = []
+    for frame, held in zip(
+        examples.frames, np.split(examples.validation, bounds[:-1]), strict=True
+    ):
+        tensors = run_frame(runtime, lesson.encoder, frame)
+        pieces.append([tensors[tensor.name][held] for tensor in (last.inputs[0], last.output)])
+    features, chances = map(np.concatenate, zip(*pieces, strict=True))
+    is_fraud, weight = examples.is_fraud[examples.validation], examples.weight[examples.validation]
     calibration = calibrate(chances, is_fraud, weight)
     scores = calibration.scores(chances)
     points, best_f1 = operating_points(scores, is_fraud, weight)
@@ -71,6 +78,8 @@ def export(
             calibration=calibration,
             best_f1=best_f1,
             operating_points=points,
+            score_histogram=histogram(scores, weight),
+            histograms=tuple(histogram(column, weight) for column in features.T),
             example=lesson.example,
             inputs=lesson.encoder.spec.model_dump(mode="json"),
             nodes=fitted.nodes,

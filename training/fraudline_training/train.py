@@ -14,8 +14,8 @@ from fraudline_featurestore.progress import Progress
 from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest
-from fraudline_scoring.lineup import DEFAULT_MODEL, Post, changing_lineup
-from fraudline_scoring.node_states import catch_up
+from fraudline_scoring.activation import activate
+from fraudline_scoring.lineup import DEFAULT_MODEL, read_lineup
 from fraudline_scoring.refresh import ENGINE
 from fraudline_training import gcn_lgbm
 from fraudline_training.examples import collect_examples
@@ -24,6 +24,7 @@ from fraudline_training.fitted import Fitted
 from fraudline_training.gtct import fit as gtct
 from fraudline_training.material import Files, Material, gather
 from fraudline_training.norms import learn_inputs, typical_values
+from fraudline_training.rival import Rival, measure_rival
 from fraudline_training.targets import Targets, choose_targets
 
 
@@ -54,6 +55,7 @@ class Trained:
     material: Material
     targets: Targets
     label_delay: timedelta | None
+    rival: Rival | None
     active: bool
 
 
@@ -68,16 +70,14 @@ def train(
     with gather(workspace, files, course.until, now, progress) as (db, material):
         lesson = prepare(db, workspace, material, course.seed, progress)
         fitted, lesson = MODELS[course.model](lesson, course.seed, progress)
+        rival = measure_rival(lesson, course.model, progress)
         _load(db, workspace, material, now, progress)
     progress("Exporting the release", None)
     manifest = export(workspace, course.model, fitted, lesson, course.seed, now)
-    catch_up(workspace, manifest.release, now)
-    with changing_lineup(workspace) as lineup:
-        post = lineup.models.setdefault(course.model, Post(active=manifest.release))
-        if course.activate:
-            post.active = manifest.release
+    if active := course.activate or course.model not in read_lineup(workspace).models:
+        activate(workspace, manifest.release, now)
     delay = lesson.encoder.spec.label_delay
-    return Trained(manifest, material, lesson.targets, delay, post.active == manifest.release)
+    return Trained(manifest, material, lesson.targets, delay, rival, active)
 
 
 def prepare(

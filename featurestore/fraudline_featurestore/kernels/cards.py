@@ -54,6 +54,20 @@ def advance(
 
 
 @kernel
+def drop_oldest(cards: Array, slots: Array) -> None:
+    """Removes one event from `cards[slot]` for each of the slots."""
+    blank = np.zeros(1, EVENT)
+    for slot in slots:
+        if slot >= 0 and cards[slot]["total"]:
+            kept, total = cards[slot]["events"], cards[slot]["total"]
+            if total <= KEPT:
+                for k in range(total - 1):
+                    kept[k] = kept[k + 1]
+                kept[total - 1] = blank[0]
+            cards[slot]["total"] = total - 1
+
+
+@kernel
 def _count_before(kept: Array, size: int, time: int) -> int:
     while size and kept[size - 1]["time"] >= time:
         size -= 1

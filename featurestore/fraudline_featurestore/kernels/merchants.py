@@ -123,6 +123,23 @@ def add(merchant: Any, local: int) -> None:
 
 
 @kernel
+def count_out(merchants: Array, slots: Array, local: Array) -> None:
+    """Undoes the counting of an event at `merchants[slot]`, for each of the slots."""
+    for i in range(len(slots)):
+        if slots[i] >= 0:
+            _remove(merchants[slots[i]], local[i] // DAY)
+
+
+@kernel
+def _remove(merchant: Any, day: int) -> None:
+    counts, back = merchant["counts"], merchant["last_day"] - day
+    if back < DAYS:
+        counts[back] -= 1
+    merchant["total"] -= 1
+    merchant["last_day"] *= merchant["total"] > 0
+
+
+@kernel
 def _count(counts: Array, last_day: int, first: int, stop: int) -> int:
     """Events on the days from `first` up to `stop`."""
     total = 0

@@ -1,9 +1,8 @@
 """Loads staged transactions and labels into history and live state, without scoring them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from fraudline_featurestore.events import pack_batch
 from fraudline_featurestore.files.layouts import is_label_file
 from fraudline_featurestore.files.staging import Staged, summary
 from fraudline_featurestore.kernels.calendar import Calendar
-from fraudline_featurestore.labels import Label
+from fraudline_featurestore.labels import LABEL_COLUMNS, Label
 from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.offline.intake import (
     Reading,
@@ -82,7 +81,7 @@ def ingest_rows(db: Database, workspace: Workspace, now: int, progress: Progress
     with LiveStore(workspace) as live:
         for batch in _commits(db, workspace, live, query, now):
             rows = batch.select([name for name in columns.names if name in batch.schema.names])
-            labels = _labels(batch)
+            labels = labels_in(batch)
             with live.writing():
                 added = _commit_transactions(live, workspace.calendar, rows, now)
                 loaded.commit_labels(live, labels, now)
@@ -98,7 +97,7 @@ def ingest_reports(db: Database, workspace: Workspace, now: int) -> Loaded:
     query = 'FROM reports WHERE error IS NULL ORDER BY "row"'
     with LiveStore(workspace) as live:
         for batch in _commits(db, workspace, live, query, now):
-            labels = _labels(batch)
+            labels = labels_in(batch)
             with live.writing():
                 loaded.commit_labels(live, labels, now)
     return loaded
@@ -128,28 +127,27 @@ def _commit_transactions(
             new.setdefault(id_, position)
     if new:
         rows, last = rows.take(list(new.values())), live.last_seq()
-        cards, events = rows["card"].to_numpy().tolist(), pack_batch(rows)
-        content = (
-            events["merchant"].tolist(),
-            events["time"].tolist(),
-            rows["amount"].to_numpy().tolist(),
-        )
-        live.add_ids(zip(new, count(last + 1), cards, *content))
+        record_transactions(live, calendar, rows, range(last + 1, last + 1 + len(rows)))
         live.append([history.bulk_entry(Kind.TRANSACTIONS, rows, last, now)])
-        Arrival(live, calendar, cards, events).record()
     return len(new)
 
 
-def _labels(batch: pa.RecordBatch) -> list[Label]:
-    rows = batch.select(["transaction_id", "is_fraud", "known_time"]).filter(
-        batch["is_fraud"].is_valid()
+def record_transactions(
+    live: LiveStore, calendar: Calendar, rows: pa.RecordBatch, seqs: Iterable[int]
+) -> None:
+    """Adds new transactions to the index of ids and the live views."""
+    events = pack_batch(rows)
+    cards, merchants, amounts = (
+        rows[c].to_numpy().tolist() for c in ("card", "merchant", "amount")
     )
-    known = rows["known_time"].cast(pa.int64())
+    ids, times = rows["transaction_id"].to_pylist(), events["time"].tolist()
+    live.add_ids(zip(ids, seqs, cards, merchants, times, amounts, strict=True))
+    Arrival(live, calendar, cards, events).record()
+
+
+def labels_in(batch: pa.RecordBatch) -> list[Label]:
+    rows = batch.select(LABEL_COLUMNS.names).filter(batch["is_fraud"].is_valid())
+    ids, verdicts, known = rows.columns
     return list(
-        map(
-            Label,
-            rows["transaction_id"].to_pylist(),
-            rows["is_fraud"].to_pylist(),
-            known.to_pylist(),
-        )
+        map(Label, ids.to_pylist(), verdicts.to_pylist(), known.cast(pa.int64()).to_pylist())
     )

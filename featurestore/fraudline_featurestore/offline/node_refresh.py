@@ -27,7 +27,15 @@ NODE_COLUMNS = pa.schema(
 )
 
 
-def refresh_nodes(workspace: Workspace, release: str, step: NodeStep, until: int, now: int) -> Mark:
+def refresh_nodes(
+    workspace: Workspace,
+    release: str,
+    step: NodeStep,
+    until: int,
+    now: int,
+    *,
+    afresh: bool = False,
+) -> Mark:
     """As `refresh` does for profiles. The first takes only the states that go online."""
     table, record = nodes.node_table(release), nodes.state_record(step.width)
     with (
@@ -39,7 +47,7 @@ def refresh_nodes(workspace: Workspace, release: str, step: NodeStep, until: int
         old = store.node_mark(release)
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))
         new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
-        events = _find_due(db, step.entity, old, new)
+        events = _find_due(db, step.entity, Mark() if afresh else old, new)
         number = max((int(p.stem) for p in history.parts(workspace, nodes.NODE_VIEW)), default=0)
 
         def resume(keys: Array) -> Array:
@@ -48,6 +56,8 @@ def refresh_nodes(workspace: Workspace, release: str, step: NodeStep, until: int
 
         with store.writing():
             store.put_node_mark(release, new)
+            if afresh:
+                store.clear(table)
             for batch in db.execute("SELECT key FROM due WHERE afresh").to_arrow_reader(CHUNK_ROWS):
                 store.put_values(table, batch["key"].to_pylist(), [b""] * len(batch))
             with history.writing_part(workspace, nodes.NODE_VIEW, number + 1, NODE_COLUMNS) as part:
@@ -66,7 +76,7 @@ def _find_due(db: Database, entity: Entity, old: Mark, new: Mark) -> str:
     since = "min(epoch_us(event_time))" if old.refreshes else FOREVER
     db.execute(
         f"""CREATE TABLE due AS
-        SELECT {entity} AS key, {since} AS since,
+        SELECT {entity} AS key, key AS rank, {since} AS since,
             since < {old.cutoff} OR since = {FOREVER} AS afresh
         FROM {events} WHERE {entity} != {NO_KEY}
             AND (seq > {old.seq} OR epoch_us(event_time) >= {old.cutoff}) GROUP BY key"""

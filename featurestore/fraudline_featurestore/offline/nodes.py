@@ -52,10 +52,10 @@ class NodeStep:
 def roll(
     db: Database, events: str, step: NodeStep, calendar: Calendar, resume: Resume | None = None
 ) -> Iterator[tuple[Array, Array]]:
-    """Yields keys with their `state_row`s, by key and then cutoff, for the table `due`.
+    """Yields keys with their `state_row`s, by rank and then cutoff, for the table `due`.
 
-    `due (key, since, afresh)` asks for the states that hold an event from `since` on. If `afresh`,
-    nothing earlier is at hand, and the latest two come as well. `events` names their source.
+    `due (key, rank, since, afresh)` asks for the states that hold an event from `since` on. If
+    `afresh`, nothing earlier is at hand, and the latest two come as well. `events` is their source.
     """
     held = np.empty(0, _ENTRY)
     last_key, last_state = 0, np.zeros(step.width, np.float32)
@@ -91,10 +91,10 @@ def _entries(
 ) -> Iterator[tuple[Array, bool]]:
     """Every event of the keys that are due, and last of all an empty piece."""
     other = "merchant" if entity == "card" else "card"
-    query = f"""SELECT seq, card, merchant, event_time, amount, category, since, afresh
+    query = f"""SELECT seq, card, merchant, event_time, amount, category, rank, since, afresh
         FROM {events} JOIN due ON key = {entity}"""
     key, count = 0, 0
-    for chunk in by_key(db, query, entity, calendar):
+    for chunk in by_key(db, query, entity, calendar, "rank"):
         entries = np.empty(len(chunk.events), _ENTRY)
         entries["key"], entries["event"] = chunk.keys[chunk.slots], chunk.events
         entries["event"]["merchant"] = chunk.batch[other].to_numpy()

@@ -21,11 +21,14 @@ def profile_columns(entity: Entity) -> pa.Schema:
     return pa.schema({f"{entity}_key": pa.string(), "cutoff": TIME, "created": TIME, **totals})
 
 
-def refresh(workspace: Workspace, entity: Entity, until: int, now: int) -> Mark:
+def refresh(
+    workspace: Workspace, entity: Entity, until: int, now: int, *, afresh: bool = False
+) -> Mark:
     """Brings one profile view up to the last cutoff at or before both `until` and `now`.
 
     It adds only the events that the view lacks. A key with a late event is totalled afresh, so
     the view always equals a replay of history. Killed at any point, it publishes nothing.
+    `afresh` replaces the view, online and in history, after transactions were removed.
     """
     with (
         workspace.lock("refresh"),
@@ -38,7 +41,9 @@ def refresh(workspace: Workspace, entity: Entity, until: int, now: int) -> Mark:
         new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
         view, columns = profile_view(entity), profile_columns(entity)
         with store.writing():
-            query = _events_due(db, entity, old, new)
+            if afresh:
+                store.clear(view)
+            query = _events_due(db, entity, Mark() if afresh else old, new)
             for batch in db.execute("SELECT key FROM late").to_arrow_reader(CHUNK_ROWS):
                 store.put_values(view, batch["key"].to_pylist(), [b""] * len(batch))
             with history.writing_part(workspace, view, new.refreshes, columns) as part:
@@ -56,6 +61,10 @@ def refresh(workspace: Workspace, entity: Entity, until: int, now: int) -> Mark:
                     held_keys, held = keys[-1:], rows[-1:]
                 part.write(_table(columns, held_keys, held, now))
             store.put_mark(entity, new)
+        if afresh:
+            for superseded in history.parts(workspace, view)[:-1]:
+                superseded.unlink()
+            store.scrub_log()
     return new
 
 

@@ -77,20 +77,23 @@ class Surroundings:
 
     def states(self, step: NodeStep) -> Array:
         """[rows, K, D]: the node states that a punctual refresh would have had online."""
+        # Rounding follows the order of merchants, and their keys' order follows the secret.
         self._db.execute(
             f"""CREATE OR REPLACE TABLE due AS
-            SELECT merchant AS key, {step.recurrent} AS afresh, coalesce(
+            SELECT merchant AS key, min(seq) AS rank, {step.recurrent} AS afresh, coalesce(
                 max(epoch_us(event_time)) FILTER (epoch_us(event_time) < first), 0) AS since
             FROM timeline JOIN (SELECT merchant, min(cutoff) AS first FROM visits GROUP BY ALL)
                 USING (merchant) GROUP BY merchant"""
         )
         events = "(FROM timeline WHERE epoch_us(event_time) < (SELECT max(cutoff) FROM visits))"
         found = self._blank(step.width)
-        keys, rows = self._spooled(roll(self._db, events, step, self._calendar), step.width)
-        visits = self._db.execute("SELECT place, merchant, cutoff FROM visits ORDER BY merchant")
+        ranks, rows = self._spooled(roll(self._db, events, step, self._calendar), step.width)
+        visits = self._db.execute(
+            "SELECT place, rank, cutoff FROM visits JOIN due ON key = merchant ORDER BY rank"
+        )
         for batch in visits.to_arrow_reader():
             places, *wanted = (column.to_numpy() for column in batch.columns)
-            latest = _latest(keys, rows["cutoff"], *wanted)
+            latest = _latest(ranks, rows["cutoff"], *wanted)
             found[places[latest >= 0]] = rows["state"][latest[latest >= 0]]
         return found.reshape(self._rows, self._neighbours, -1)
 
@@ -100,15 +103,17 @@ class Surroundings:
             return np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
 
     def _spooled(self, pieces: Iterable[tuple[Array, Array]], width: int) -> tuple[Array, Array]:
-        dtype: np.dtype[Any] = np.dtype([("key", "<i8"), ("row", state_row(width))])
+        """The rows, and the rank of each."""
+        due = self._db.execute("SELECT key, rank FROM due ORDER BY key").fetchnumpy()
+        dtype: np.dtype[Any] = np.dtype([("rank", "<i8"), ("row", state_row(width))])
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             for keys, rows in pieces:
                 piece = np.empty(len(keys), dtype)
-                piece["key"], piece["row"] = keys, rows
+                piece["rank"], piece["row"] = due["rank"][np.searchsorted(due["key"], keys)], rows
                 file.write(piece.tobytes())
             file.flush()
             table = np.asarray(np.memmap(file, dtype, "r")) if file.tell() else np.empty(0, dtype)
-        return table["key"], table["row"]
+        return table["rank"], table["row"]
 
 
 def surrounded(

@@ -1,7 +1,9 @@
 """`live.db`: the live views, the index of transaction ids, and the journal of commits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
+from pathlib import Path
+from random import sample
 from typing import NamedTuple
 
 from fraudline_featurestore.errors import WorkspaceError
@@ -16,6 +18,7 @@ _TABLES = (
     " amount REAL, reports BLOB) WITHOUT ROWID",
     "journal (seq INTEGER PRIMARY KEY, kind INTEGER, committed INTEGER, payload BLOB)",
     "drained (seq INTEGER)",
+    "rewritten (seq INTEGER PRIMARY KEY)",
 )
 
 
@@ -46,9 +49,13 @@ class Known(NamedTuple):
 
 
 class LiveStore(SharedFile):
-    def __init__(self, workspace: Workspace) -> None:
-        path = workspace.state / "live.db"
-        if not path.exists() and any(workspace.history.glob("transactions/*.parquet")):
+    def __init__(self, workspace: Workspace, draft: Path | None = None) -> None:
+        path = draft or workspace.state / "live.db"
+        if (
+            not draft
+            and not path.exists()
+            and any(workspace.history.glob("transactions/*.parquet"))
+        ):
             raise WorkspaceError(f"{path} is missing. Restore it, or run `fraudline rebuild`.")
         super().__init__(path, _TABLES)
 
@@ -97,6 +104,30 @@ class LiveStore(SharedFile):
             " (SELECT seq FROM journal WHERE seq <= ? ORDER BY seq LIMIT ?)",
             (before, self.drained_seq(), most),
         ).rowcount
+
+    def forget(self, transactions: Mapping[str, Known]) -> None:
+        """Deletes their ids and answers, which must have been drained."""
+        self.mark_rewritten()
+        self._db.executemany("DELETE FROM ids WHERE id = ?", zip(transactions))
+        seqs = [(known.seq,) for known in transactions.values()]
+        self._db.executemany("DELETE FROM journal WHERE seq = ?", seqs)
+
+    def mark_rewritten(self) -> None:
+        self._run("REPLACE INTO rewritten VALUES (?)", (self.last_seq(),))
+
+    def rewritten_seq(self) -> int:
+        """Decisions up to here may have seen transactions that history no longer holds."""
+        return int(self._run("SELECT coalesce(max(seq), 0) FROM rewritten").fetchone()[0])
+
+    def some_decisions(self, most: int) -> list[bytes]:
+        """Drawn evenly from the retry window, at a cost that does not grow with it."""
+        first = self._run("SELECT min(seq) FROM journal").fetchone()[0] or 0
+        seqs = range(first, self.last_seq() + 1)
+        return list(filter(None, map(self.decision, sample(seqs, min(most, len(seqs))))))
+
+    def some_frauds(self, merchants: int) -> list[bytes]:
+        """Keys are hashes, so the first merchants are a fair sample."""
+        return [value for (value,) in self._run(f"SELECT value FROM {FRAUDS} LIMIT {merchants}")]
 
     def leave_checkpoints_to_others(self) -> None:
         """For the connection that callers wait on. Another must then call `checkpoint`."""

@@ -1,7 +1,7 @@
 """Committing label reports: to history, and to the frauds known at each merchant."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 import msgspec
@@ -66,6 +66,12 @@ def commit_labels(live: LiveStore, labels: Sequence[Label], now: int) -> list[Ou
         rows = pa.record_batch(columns, schema=LABEL_COLUMNS)
         live.append([bulk_entry(Kind.LABELS, rows, live.last_seq(), now)])
     return outcomes
+
+
+def withdraw_labels(live: LiveStore, transactions: Mapping[str, Known]) -> None:
+    for id_, known in transactions.items():
+        if spells := fraud_spells(id_, known.time, known.amount, reports_of(known)):
+            _replace_spells(live, known.merchant, spells, [])
 
 
 def _replace_spells(live: LiveStore, merchant: int, old: list[Spell], new: list[Spell]) -> None:

@@ -53,6 +53,14 @@ class SnapshotStore(SharedFile):
         self._run(f"CREATE TABLE IF NOT EXISTS {keyed(node_table(release))}")
         self._run("REPLACE INTO node_marks VALUES (?, ?, ?, ?)", (release, *mark))
 
+    def drop_nodes(self, keep: Iterable[str]) -> None:
+        """Of every release but these."""
+        for release in {name for (name,) in self._run("SELECT release FROM node_marks")} - set(
+            keep
+        ):
+            self._run(f"DROP TABLE {node_table(release)}")
+            self._run("DELETE FROM node_marks WHERE release = ?", (release,))
+
     def cutoff(self) -> int:
         """The latest cutoff that every view has reached."""
         return min(self.mark(entity).cutoff for entity in ENTITIES)

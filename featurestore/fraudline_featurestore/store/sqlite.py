@@ -27,6 +27,7 @@ class SharedFile:
             self._create(tables)
         check_format(path, self._version())
         self._run("PRAGMA synchronous = FULL")
+        self._run("PRAGMA secure_delete = ON")
         self._run("PRAGMA cache_size = -200000")
         self._run("PRAGMA journal_size_limit = 67108864")
 
@@ -69,10 +70,22 @@ class SharedFile:
         return [row[0] if (row := run(query, (key,)).fetchone()) else b"" for key in keys]
 
     def put_values(self, table: str, keys: Sequence[int], values: Sequence[bytes]) -> None:
+        """An empty value removes its key."""
         self._db.executemany(
             f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
             zip(keys, values, strict=True),
         )
+        if not all(values):
+            emptied = [(key,) for key, value in zip(keys, values, strict=True) if not value]
+            self._db.executemany(f"DELETE FROM {table} WHERE key = ?", emptied)
+
+    def clear(self, table: str) -> None:
+        self._run(f"DELETE FROM {table}")
+
+    def scrub_log(self) -> None:
+        """Empties the write-ahead log, which keeps old versions of pages."""
+        with self._writer:
+            self._run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def states(self, table: str, keys: Sequence[int], dtype: np.dtype[Any]) -> Array:
         """One writable record for each key, all zeros if the key is new."""

@@ -44,6 +44,15 @@ class Arrival:
         self._advance_cards(0)
         self._advance_merchants(merchants.NO_LABELS)
 
+    def withdraw(self) -> None:
+        """Takes the events out of the live views. They must be their cards' oldest, in order."""
+        states = self._live.states(CARDS, self._card_keys, cards.CARD)
+        cards.drop_oldest(states, self._card_slots)
+        self._live.put_states(CARDS, self._card_keys, states)
+        states = self._live.states(MERCHANTS, self._merchant_keys, merchants.ACTIVITY)
+        merchants.count_out(states, self._merchant_slots, self._local)
+        self._live.put_states(MERCHANTS, self._merchant_keys, states)
+
     def record_and_frame(
         self,
         snapshots: SnapshotStore,

@@ -136,7 +136,9 @@ def test_exported_equals_eager_at_any_batch_size(recipe):
 def test_the_one_file_also_runs_in_half_precision_and_on_another_device():
     file, windows = torchscript(network_of().temporal), batch().sequence[:8]
     exact = load_network(file)(windows.numpy())
-    assert load_network(file, Placement(half=True))(windows.numpy()) == pytest.approx(exact, abs=0.1)
+    assert load_network(file, Placement(half=True))(windows.numpy()) == pytest.approx(
+        exact, abs=0.1
+    )
     # The meta device refuses to mix with the CPU, as CUDA does, so a stray constant would raise.
     network, rows = network_of().to("meta"), batch()
     elsewhere = Batch(*(tensor.to("meta") for tensor in vars(rows).values()))
@@ -156,7 +158,9 @@ def test_views_differ_but_keep_the_edge_being_scored_and_the_gaps_that_are_there
 
 def test_info_nce_is_the_papers_formula():
     rows = torch.eye(3) * 7
-    assert float(contrast.info_nce(rows, rows, 0.5)) == pytest.approx(-np.log(1 / (1 + 2 / np.e**2)))
+    assert float(contrast.info_nce(rows, rows, 0.5)) == pytest.approx(
+        -np.log(1 / (1 + 2 / np.e**2))
+    )
 
 
 def test_tokens_know_the_calendar():
