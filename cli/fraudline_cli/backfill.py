@@ -39,6 +39,7 @@ def backfill(
     tls_cert: Annotated[Path | None, typer.Option(help="Your certificate, in PEM.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="Its private key, in PEM.")] = None,
     model: options.Model = None,
+    hindsight: options.Hindsight = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add each alert's reasons.")] = False,
     schema: options.Schema = None,
     label_delay: options.LabelDelay = None,
@@ -49,12 +50,16 @@ def backfill(
     """Score a file point-in-time. No live state changes."""
     from fraudline_featurestore.files.output import check_output
     from fraudline_featurestore.files.sources import open_files
+    from fraudline_scoring.lineup import HINDSIGHT_MODEL
 
     check_output(out)
     if out.resolve() in (file.resolve() for file in files):
         raise InvalidInputError(f"--out {out} would replace an input file.")
     if (tls_cert is None) != (tls_key is None):
         raise InvalidInputError("--tls-cert and --tls-key go together.")
+    if hindsight and model:
+        raise InvalidInputError("--hindsight names a model itself. Leave out --model.")
+    model = HINDSIGHT_MODEL if hindsight else model
     reading, pems = options.reading(schema, label_delay), [tls_ca, tls_cert, tls_key]
     with (
         open_files(files, encoding=encoding, sheet=sheet) as reader,

@@ -22,6 +22,9 @@ Schema = Annotated[
 LabelDelay = Annotated[
     str | None, typer.Option(help="How long after its event a label is known, such as 7d.")
 ]
+Hindsight = Annotated[
+    bool, typer.Option("--hindsight", help="Let later transactions count. For review, not Score.")
+]
 Encoding = Annotated[str | None, typer.Option(help="Of text files that are not in UTF-8.")]
 Sheet = Annotated[str | None, typer.Option(help="Of a workbook that has several.")]
 

@@ -37,6 +37,7 @@ def train(
     activate: Annotated[
         bool, typer.Option("--activate", help="Replace the active release.")
     ] = False,
+    hindsight: options.Hindsight = False,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -56,7 +57,7 @@ def train(
         options.reading(schema, label_delay, time_zone),
     )
     with showing_progress() as progress:
-        course = training.Course(model, until, seed, activate)
+        course = training.Course(model, until, seed, activate, hindsight)
         trained = training.train(workspace, sources, course, clock(), progress)
     say_trained(trained)
     say_thresholds(workspace, trained.manifest)

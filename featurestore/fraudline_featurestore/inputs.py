@@ -44,6 +44,8 @@ class InputSpec(BaseModel):
     """For each of `fields.categories`, the known values and their log fraud lift."""
     time_scales: tuple[timedelta, ...]
     """One for each relation of the graph."""
+    hindsight: bool = False
+    """The graph has edges from later events too, so the release can only backfill."""
     account_graph: AccountGraph | None = None
     """With it, the release takes sequences and counterparties, not the time-kernel graph."""
 
@@ -68,6 +70,7 @@ class Encoder:
         self.spec = spec
         self.label_delay = fraud_window_delay(spec.label_delay)
         self._scales = np.array([micros(scale) for scale in spec.time_scales], np.float64)
+        self._ahead = graph.NEIGHBOURS * spec.hindsight
 
         codes = np.array([category_code(category) for category in spec.categories], np.int64)
         order = np.argsort(codes)
@@ -113,7 +116,7 @@ class Encoder:
         return traits.describe(frame.events, frame.local, self._codes, self._norms)
 
     def edge_weights(self, frame: Frame) -> Array:
-        return graph.edge_weights(frame.events, frame.depth, self._scales)
+        return graph.edge_weights(frame.events, frame.depth, self._scales, self._ahead)
 
     def tabular(self, frame: Frame, nodes: Array) -> Array:
         out = np.empty((len(frame.at), len(self.features)), np.float32)

@@ -138,11 +138,14 @@ class Expectations:
     def __init__(self, spec: InputSpec) -> None:
         self._core = [column for column in spec.required if "." not in column]
         self._extras = [column for column in spec.required if "." in column]
+        self._hindsight = spec.hindsight
         self._categories = frozenset(spec.categories)
         self._values = {name: (f"categories.{name}", known) for name, known in spec.risks.items()}
 
     def check(self, event: Event) -> tuple[Note, ...]:
         """Raises if an input is lacking. Returns a warning for each value that is new to it."""
+        if self._hindsight:
+            raise InvalidInputError("model was trained in hindsight, so only Backfill can use it")
         for column in self._core:
             if not getattr(event, column):
                 raise InvalidInputError(required_text(column))

@@ -13,6 +13,8 @@ from fraudline_model_repo.manifest import Manifest, ReleaseError
 from fraudline_model_repo.repository import Repository
 
 DEFAULT_MODEL = "gcn_lgbm"
+HINDSIGHT_MODEL = "gcn_lgbm_hindsight"
+"""A model of its own, so that its releases never take the place of one that can Score."""
 
 
 class Budgets(BaseModel):

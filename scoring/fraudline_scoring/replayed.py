@@ -23,7 +23,8 @@ def score_targets(
     db.execute(
         "CREATE OR REPLACE TABLE scores (seq BIGINT, score DOUBLE, verdict TINYINT, reasons TEXT)"
     )
-    frames = replay(db, workspace.calendar, release.spec.fields, release.encoder.label_delay)
+    spec, delay = release.spec, release.encoder.label_delay
+    frames = replay(db, workspace.calendar, spec.fields, delay, spec.hindsight)
     step = node_step(workspace, release.manifest)
     for seqs, frame in surrounded(db, workspace, frames, release.encoder, step):
         scores, features = release.score(frame)

@@ -47,10 +47,11 @@ def collect_examples(
     fields: Fields,
     label_delay: timedelta | None,
     advance: Callable[[int], None],
+    hindsight: bool = False,
 ) -> Examples:
     """Replays the timeline for the table `targets`."""
     frames, seqs = [], []
-    for seq, frame in replay(db, calendar, fields, fraud_window_delay(label_delay)):
+    for seq, frame in replay(db, calendar, fields, fraud_window_delay(label_delay), hindsight):
         frames.append(frame)
         seqs.append(seq)
         advance(len(seq))

@@ -10,6 +10,7 @@ from torch import Tensor
 from fraudline_featurestore.inputs import Encoder
 from fraudline_featurestore.kernels.cards import CONTEXT
 from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.kernels.graph import source
 from fraudline_training.examples import Examples
 from fraudline_training.gcn import Gcn
 
@@ -31,11 +32,13 @@ class Graph:
 
 
 def edge_list(padded: Array) -> tuple[Tensor, Tensor]:
-    """PyG's form of one relation's `edge_weights`, less any edge from before the first event."""
-    target, back = np.nonzero(padded)
-    target, back = target[back <= target], back[back <= target]
-    edges = torch.from_numpy(np.stack([target - back, target]))
-    return edges, torch.from_numpy(padded[target, back]).float()
+    """PyG's form of one relation's `edge_weights`, less any edge from outside the stretch."""
+    target, column = np.nonzero(padded)
+    edges = np.stack([source(target, column), target])
+    inside = (edges[0] >= 0) & (edges[0] < len(padded))
+    return torch.from_numpy(edges[:, inside]), torch.from_numpy(
+        padded[target, column][inside]
+    ).float()
 
 
 def fit_gcn(
@@ -58,8 +61,8 @@ def fit_gcn(
             logits[graph.at], graph.is_fraud
         )
         # Not plain indexing, whose gradient is summed in whatever order the threads finish.
-        source, target = (logits.sigmoid().index_select(0, end) for end in graph.edges)
-        loss = loss + SMOOTHNESS * (graph.weights * (source - target).square()).sum() / len(logits)
+        start, end = (logits.sigmoid().index_select(0, side) for side in graph.edges)
+        loss = loss + SMOOTHNESS * (graph.weights * (start - end).square()).sum() / len(logits)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -75,7 +78,7 @@ def _graphs(examples: Examples, encoder: Encoder, relation: int, fitted: Array) 
         nodes, weights = encoder.nodes(frame), encoder.edge_weights(frame)[relation]
         for piece in np.array_split(rows, -(-len(rows) // _TARGETS_A_STEP)) if len(rows) else ():
             at = frame.at[piece]
-            start, stop = max(0, at[0] - CONTEXT), at[-1] + 1
+            start, stop = max(0, at[0] - CONTEXT), at[-1] + 1 + CONTEXT * encoder.spec.hindsight
             yield Graph(
                 torch.from_numpy(nodes[start:stop]),
                 *edge_list(weights[start:stop]),

@@ -15,7 +15,7 @@ from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest
 from fraudline_scoring.activation import activate
-from fraudline_scoring.lineup import DEFAULT_MODEL, read_lineup
+from fraudline_scoring.lineup import DEFAULT_MODEL, HINDSIGHT_MODEL, read_lineup
 from fraudline_scoring.refresh import ENGINE
 from fraudline_training import gcn_lgbm
 from fraudline_training.examples import collect_examples
@@ -47,6 +47,8 @@ class Course:
     seed: int = 0
     activate: bool = False
     """A model's first release is activated anyway."""
+    hindsight: bool = False
+    """Fit `gcn_lgbm` on a graph that looks forward too, as the model `HINDSIGHT_MODEL`."""
 
 
 @dataclass(frozen=True)
@@ -67,36 +69,50 @@ def train(
         raise InvalidInputError(
             f"There is no model {course.model!r}. Choose from: {', '.join(MODELS)}."
         )
+    if course.hindsight and course.model != DEFAULT_MODEL:
+        raise InvalidInputError(f"Only {DEFAULT_MODEL} can be trained in hindsight.")
+    model = HINDSIGHT_MODEL if course.hindsight else course.model
     with gather(workspace, files, course.until, now, progress) as (db, material):
-        lesson = prepare(db, workspace, material, course.seed, progress)
+        lesson = prepare(db, workspace, material, course.seed, progress, course.hindsight)
         fitted, lesson = MODELS[course.model](lesson, course.seed, progress)
-        rival = measure_rival(lesson, course.model, progress)
+        rival = measure_rival(lesson, model, progress)
         _load(db, workspace, material, now, progress)
     progress("Exporting the release", None)
-    manifest = export(workspace, course.model, fitted, lesson, course.seed, now)
-    if active := course.activate or course.model not in read_lineup(workspace).models:
+    manifest = export(workspace, model, fitted, lesson, course.seed, now)
+    if active := course.activate or model not in read_lineup(workspace).models:
         activate(workspace, manifest.release, now)
     delay = lesson.encoder.spec.label_delay
     return Trained(manifest, material, lesson.targets, delay, rival, active)
 
 
 def prepare(
-    db: Database, workspace: Workspace, material: Material, seed: int, progress: Progress
+    db: Database,
+    workspace: Workspace,
+    material: Material,
+    seed: int,
+    progress: Progress,
+    hindsight: bool = False,
 ) -> Lesson:
     most = workspace.settings.max_genuine_targets
     targets = choose_targets(db, material.candidates, material.maturity, most, seed)
-    return lesson_of(db, workspace, material, targets, progress)
+    return lesson_of(db, workspace, material, targets, progress, hindsight)
 
 
 def lesson_of(
-    db: Database, workspace: Workspace, material: Material, targets: Targets, progress: Progress
+    db: Database,
+    workspace: Workspace,
+    material: Material,
+    targets: Targets,
+    progress: Progress,
+    hindsight: bool = False,
 ) -> Lesson:
     """For whatever the table `targets` holds."""
     settings, fields, rows = workspace.settings, material.schema.fields, material.candidates
     delay = _label_delay(db, rows)
-    encoder = Encoder(learn_inputs(db, rows, fields, delay, settings.time_scales))
+    spec = learn_inputs(db, rows, fields, delay, settings.time_scales)
+    encoder = Encoder(spec.model_copy(update={"hindsight": hindsight}))
     advance = progress("Replaying history", targets.sampled)
-    examples = collect_examples(db, workspace.calendar, fields, delay, advance)
+    examples = collect_examples(db, workspace.calendar, fields, delay, advance, hindsight)
     return Lesson(targets, examples, encoder, typical_values(db, fields), workspace, db)
 
 

@@ -2,7 +2,10 @@
 
 Each event has a self-loop, and an edge from each of its latest predecessors with weight
 exp(-dt^2 / scale^2). Degrees count incoming edges alone, so no later event can change them.
+In hindsight it also has an edge from each of the `ahead` events that follow it.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +19,31 @@ _REACH = 4.0
 
 
 @kernel
-def edge_weights(events: Array, depth: Array, scales: Array) -> Array:
-    """[R, E, N + 1] entries of D^-1/2 A D^-1/2. `[r, e, k]` is for the edge from e - k to e."""
-    weights = np.zeros((len(scales), len(events), NEIGHBOURS + 1))
+def source(e: Any, k: Any) -> Any:
+    """Where the edge in column `k` of event `e` comes from: first the past, then the future."""
+    return e - k + (k > NEIGHBOURS) * (2 * k - NEIGHBOURS)
+
+
+@kernel
+def edge_weights(events: Array, depth: Array, scales: Array, ahead: int = 0) -> Array:
+    """[R, E, N + 1 + ahead] entries of D^-1/2 A D^-1/2, for the edges from each `source`."""
+    weights = np.zeros((len(scales), len(events), NEIGHBOURS + 1 + ahead))
     norm = np.empty(len(events))
     for r in range(len(scales)):
         for e in range(len(events)):
-            degree, edges = 0.0, 0
-            while edges <= min(depth[e], NEIGHBOURS):
-                gap = (events[e]["time"] - events[e - edges]["time"]) / scales[r]
-                if gap > _REACH:
-                    break
-                weights[r, e, edges] = np.exp(-gap * gap)
-                degree += weights[r, e, edges]
-                edges += 1
+            degree = 0.0
+            for k in range(weights.shape[2]):
+                other = source(e, k)
+                if max(e, other) < len(events) and depth[max(e, other)] >= abs(e - other):
+                    gap = (events[e]["time"] - events[other]["time"]) / scales[r]
+                    if abs(gap) <= _REACH:
+                        weights[r, e, k] = np.exp(-gap * gap)
+                        degree += weights[r, e, k]
             norm[e] = 1 / np.sqrt(degree)
-            for k in range(edges):
-                weights[r, e, k] *= norm[e] * norm[e - k]
+        for e in range(len(events)):
+            for k in range(weights.shape[2]):
+                if weights[r, e, k]:
+                    weights[r, e, k] *= norm[e] * norm[source(e, k)]
     return weights
 
 
@@ -41,19 +52,19 @@ def neighbourhoods(nodes: Array, weights: Array, at: Array) -> tuple[Array, Arra
     """The padded input of the exported network, for the events at `at`.
 
     The first aggregation has no parameters, so it is done here, once for each event.
-    Returns the neighbours' aggregates [B, R, N + 1, F] and their weights [B, R, N + 1].
+    Returns the neighbours' aggregates [B, R, K, F] and their weights [B, R, K].
     """
-    relations, width = len(weights), nodes.shape[1]
-    padded = np.zeros((len(at), relations, NEIGHBOURS + 1, width), np.float32)
-    edges = np.zeros((len(at), relations, NEIGHBOURS + 1), np.float32)
+    relations, size, width = len(weights), weights.shape[2], nodes.shape[1]
+    padded = np.zeros((len(at), relations, size, width), np.float32)
+    edges = np.zeros((len(at), relations, size), np.float32)
     for r in range(relations):
         sums = np.zeros((len(nodes), width), np.float32)
         summed = np.zeros(len(nodes), np.bool_)
         for i in range(len(at)):
-            for k in range(NEIGHBOURS + 1):
+            for k in range(size):
                 if weights[r, at[i], k] == 0:
-                    break
-                e = at[i] - k
+                    continue
+                e = source(at[i], k)
                 if not summed[e]:
                     _aggregate(nodes, weights[r, e], e, sums[e])
                     summed[e] = True
@@ -65,9 +76,8 @@ def neighbourhoods(nodes: Array, weights: Array, at: Array) -> tuple[Array, Arra
 
 @kernel
 def _aggregate(nodes: Array, weights: Array, e: int, out: Array) -> None:
-    for k in range(NEIGHBOURS + 1):
-        if weights[k] == 0:
-            break
-        weight, node = np.float32(weights[k]), nodes[e - k]
-        for f in range(len(out)):
-            out[f] += weight * node[f]
+    for k in range(len(weights)):
+        if weights[k]:
+            weight, other = np.float32(weights[k]), source(e, k)
+            for f in range(len(out)):
+                out[f] += weight * nodes[other, f]

@@ -1,6 +1,7 @@
 """Replays the timeline through the live kernels, to frame any of its transactions."""
 
 from collections.abc import Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +24,13 @@ NEVER_FULL = -1
 
 
 def replay(
-    db: Database, calendar: Calendar, fields: Fields, label_delay: int
+    db: Database, calendar: Calendar, fields: Fields, label_delay: int, hindsight: bool = False
 ) -> Iterator[tuple[Array, Frame]]:
     """Frames the transactions whose `seq` is in the table `targets`, a card after another.
 
     Each sees what precedes it in `timeline`, the `verdicts` known by its time, and the profiles
     that a punctual refresh would have published. Yields sequence numbers with their frame.
+    In `hindsight`, a frame also holds the events of its card that follow each.
     """
     db.execute(
         """CREATE OR REPLACE TABLE wanted AS
@@ -38,22 +40,32 @@ def replay(
     # Keys depend on the workspace's secret. In their order, a seed would not fix a training.
     own = "".join(f", {name(column)}" for column in fields.numeric_columns + fields.text_columns)
     query = f"""SELECT seq, card, merchant, event_time, amount, category, side, debut {own}
-        FROM ({_relevant("card")}) LEFT JOIN sides USING (seq)
+        FROM ({_relevant("card", hindsight)}) LEFT JOIN sides USING (seq)
         JOIN (SELECT card, min(seq) AS debut FROM wanted GROUP BY card) USING (card)"""
     carried = Carried(profiles.PROFILE)
     card, events, local = NO_KEY, np.empty(0, cards.EVENT), np.empty(0, np.int64)
-    for chunk in by_key(db, query, "card", calendar, "debut"):
+    ahead = cards.CONTEXT * hindsight
+    for chunk, following in pairwise(chain(by_key(db, query, "card", calendar, "debut"), [None])):
+        assert chunk
         card_profiles, _ = chunk.advance_profiles(carried.states(chunk), calendar)
         lead = len(events) if chunk.keys[0] == card else 0
         events, local = np.r_[events[:lead], chunk.events], np.r_[local[:lead], chunk.local]
-        depth = depths(np.r_[np.full(lead, chunk.slots[0]), chunk.slots])
+        slots, end = np.r_[np.full(lead, chunk.slots[0]), chunk.slots], len(events)
+        if following and following.keys[0] == chunk.keys[-1]:
+            more = np.flatnonzero(following.slots[:ahead] == 0)
+            events, local = (
+                np.r_[events, following.events[more]],
+                np.r_[local, following.local[more]],
+            )
+            slots = np.r_[slots, np.full(len(more), slots[-1])]
+        depth = depths(slots)
         wanted = chunk.batch["side"].is_valid()
         if len(rows := np.flatnonzero(wanted)):
             batch = chunk.batch.filter(wanted)
             side = np.frombuffer(
                 batch["side"].cast(pa.binary(_SIDE.itemsize)).buffers()[1], _SIDE, len(rows)
             )
-            kept, kept_depth, at = _within_context(depth, rows + lead)
+            kept, kept_depth, at = _within_context(depth, rows + lead, ahead)
             yield (
                 batch["seq"].to_numpy().copy(),
                 Frame(
@@ -67,8 +79,8 @@ def replay(
                     Extras.of_batch(batch, fields),
                 ),
             )
-        tail = min(depth[-1] + 1, cards.CONTEXT)
-        card, events, local = chunk.keys[-1], events[-tail:], local[-tail:]
+        tail = slice(end - min(depth[end - 1] + 1, cards.CONTEXT), end)
+        card, events, local = chunk.keys[-1], events[tail], local[tail]
     db.execute("DROP TABLE sides; DROP TABLE wanted")
 
 
@@ -99,11 +111,11 @@ def fraud_spans(fraud_keys: Array, keys: Array) -> Array:
     return np.stack([fraud_keys.searchsorted(keys), fraud_keys.searchsorted(keys, "right")], 1)
 
 
-def _relevant(entity: Entity) -> str:
+def _relevant(entity: Entity, hindsight: bool = False) -> str:
     """The targets, and whatever shares their key and is not later than the last of them."""
     return f"""FROM timeline WHERE {entity} != {NO_KEY}
             AND {entity} IN (SELECT {entity} FROM wanted)
-            AND event_time <= (SELECT max(event_time) FROM wanted)
+            AND ({hindsight} OR event_time <= (SELECT max(event_time) FROM wanted))
         UNION ALL FROM timeline SEMI JOIN targets USING (seq) WHERE {entity} = {NO_KEY}"""
 
 
@@ -146,15 +158,17 @@ def depths(slots: Array) -> Array:
 
 
 @kernel
-def _within_context(depth: Array, at: Array) -> tuple[Array, Array, Array]:
+def _within_context(depth: Array, at: Array, ahead: int) -> tuple[Array, Array, Array]:
     """The events that a target may read, their depths among themselves, and the targets' places."""
     kept, kept_depth = np.empty(len(depth), np.int64), np.empty(len(depth), np.int64)
     kept_at, size = np.empty(len(at), np.int64), 0
     for i in range(len(at)):
-        start = at[i] - min(depth[at[i]], cards.CONTEXT)
-        for e in range(max(start, at[i - 1] + 1 if i else 0), at[i] + 1):
+        start, stop = at[i] - min(depth[at[i]], cards.CONTEXT), at[i] + 1
+        while stop < len(depth) and depth[stop] and stop <= at[i] + ahead:
+            stop += 1
+        for e in range(max(start, kept[size - 1] + 1 if size else 0), stop):
             follows = size > 0 and kept[size - 1] == e - 1 and depth[e] > 0
             kept[size], kept_depth[size] = e, kept_depth[size - 1] + 1 if follows else 0
             size += 1
-        kept_at[i] = size - 1
+        kept_at[i] = size - (stop - at[i])
     return kept[:size], kept_depth[:size].copy(), kept_at
