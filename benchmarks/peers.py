@@ -19,6 +19,14 @@ from fraudline_proto.scoring_pb2_grpc import ScoringServicer, add_ScoringService
 CARD_FEATURES, MERCHANT_FEATURES, ALL_FEATURES = 30, 12, 51
 
 
+def stock_trees():
+    import lightgbm
+
+    rng = np.random.default_rng(0)
+    rows = lightgbm.Dataset(rng.normal(size=(20_000, ALL_FEATURES)), rng.random(20_000) < 0.3)
+    return lightgbm.train({"objective": "binary", "num_leaves": 48, "verbose": -1}, rows, 300)
+
+
 class Echo(ScoringServicer):
     """The floor: our messages in and out, and no work, on the fastest grpcio server there is."""
 
@@ -35,7 +43,6 @@ class Stock(ScoringServicer):
     SDK writes the card back. It computes no features and keeps no record of its answers."""
 
     def __init__(self, folder):
-        import lightgbm
         from feast import (
             Entity,
             FeatureStore,
@@ -68,11 +75,7 @@ class Stock(ScoringServicer):
             )
             self.store.apply([entity, view])
             self.refs += [f"{kind}:{field.name}" for field in fields]
-        rng = np.random.default_rng(0)
-        rows = lightgbm.Dataset(rng.normal(size=(20_000, ALL_FEATURES)), rng.random(20_000) < 0.3)
-        self.trees = lightgbm.train(
-            {"objective": "binary", "num_leaves": 48, "verbose": -1}, rows, 300
-        )
+        self.trees = stock_trees()
 
     def Score(self, request, context):
         (score,) = self.scores([request.transaction])

@@ -4,9 +4,10 @@ import shutil
 import tempfile
 import threading
 from contextlib import contextmanager
-from itertools import count, cycle, islice
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 import grpc
 import numpy as np
@@ -23,7 +24,14 @@ class Traffic:
     def __init__(self, path):
         raw, rows = PROTOCOLS["sparkov"].read(path)
         self.table = raw[rows.later].sort_values("trans_date_trans_time")
-        self._rows, self._ids = cycle(self.table.itertuples()), count()
+        self._rows, self._ids = self.table.itertuples(), count()
+
+    def rewind(self):
+        """For a fresh copy of the workspace."""
+        self._rows = self.table.itertuples()
+
+    def requests(self, rows, model=""):
+        return [pb.ScoreRequest(transaction=t, model=model) for t in self.take(rows)]
 
     def take(self, rows):
         schema = LAYOUTS["sparkov"]
@@ -55,23 +63,50 @@ def stub_for(address):
         yield ScoringStub(channel)
 
 
-def one_by_one(stub, transactions, model=""):
+def in_turns(runs, combine, rounds=5):
+    """So that a noisy minute weighs on all alike. One more round comes first, to warm up."""
+    results = [[run() for run in runs.values()] for _ in range(rounds + 1)][1:]
+    return {
+        name: combine(found) for name, found in zip(runs, zip(*results, strict=True), strict=True)
+    }
+
+
+def one_by_one(method, requests):
     """Each call's seconds."""
     seconds = []
-    for request in [pb.ScoreRequest(transaction=t, model=model) for t in transactions]:
+    for request in requests:
         start = perf_counter()
-        stub.Score(request)
+        method(request)
         seconds.append(perf_counter() - start)
     return seconds
 
 
-def in_flight(stub, transactions, model="", calls=32):
+def open_loop(method, requests, rate, since_sent=False):
+    """Each call's seconds from when it was due, whatever the others do. NaN if it failed."""
+    seconds, ended = np.full(len(requests), np.nan), threading.Semaphore(0)
+
+    def note(number, began, future):
+        if future.code() == grpc.StatusCode.OK:
+            seconds[number] = perf_counter() - began
+        ended.release()
+
+    start = perf_counter()
+    for number, request in enumerate(requests):
+        if (wait := (due := start + number / rate) - perf_counter()) > 0:
+            sleep(wait)
+        began = perf_counter() if since_sent else due
+        method.future(request).add_done_callback(partial(note, number, began))
+    for _ in requests:
+        ended.acquire()
+    return seconds
+
+
+def in_flight(method, requests, calls=32):
     """Calls a second."""
-    requests = [pb.ScoreRequest(transaction=t, model=model) for t in transactions]
     room, start, futures = threading.Semaphore(calls), perf_counter(), []
     for request in requests:
         room.acquire()
-        futures.append(stub.Score.future(request))
+        futures.append(method.future(request))
         futures[-1].add_done_callback(lambda _: room.release())
     for future in futures:
         future.result()
@@ -99,4 +134,5 @@ def batched(stub, transactions, model="", size=1_024):
 
 
 def percentiles(seconds):
+    """p50 / p99 / p99.9."""
     return " / ".join(f"{ms:.2f}" for ms in np.percentile(seconds, [50, 99, 99.9]) * 1_000)
