@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 import fraudline_training  # noqa: F401 (sets OpenMP's policy before anything loads it)
 from fraudline_cli.demo import running_gateway
 from fraudline_client import Client
-from tests import world
+from tests import services, world
 
 settings.register_profile(
     "seeded",
@@ -66,3 +66,18 @@ def shared_gateway(trained, tmp_path_factory):
 def client(shared_gateway):
     with Client(shared_gateway[1]) as client:
         yield client
+
+
+@pytest.fixture
+def redis(tmp_path):
+    services.require("redis-server")
+    with services.Redis(tmp_path / "redis") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def stored_home(request, home):
+    """A home whose state is in either store."""
+    if request.param == "redis":
+        services.move_to_redis(home, request.getfixturevalue("redis").url)
+    return home

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import time
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -150,6 +151,13 @@ def transaction(row):
 
 def scores(answers):
     return [answer.score for answer in answers]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def files_holding(home, text):

@@ -35,6 +35,9 @@ def backfill(
     target: Annotated[
         str | None, typer.Option(help="A gateway's HOST:PORT. By default this process scores.")
     ] = None,
+    ray: Annotated[
+        str | None, typer.Option(help="Score on this Ray cluster: an address, auto or local.")
+    ] = None,
     tls_ca: Annotated[Path | None, typer.Option(help="The gateway's authority, in PEM.")] = None,
     tls_cert: Annotated[Path | None, typer.Option(help="Your certificate, in PEM.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="Its private key, in PEM.")] = None,
@@ -57,6 +60,8 @@ def backfill(
         raise InvalidInputError(f"--out {out} would replace an input file.")
     if (tls_cert is None) != (tls_key is None):
         raise InvalidInputError("--tls-cert and --tls-key go together.")
+    if ray and target:
+        raise InvalidInputError("Choose one of --ray and --target.")
     if hindsight and model:
         raise InvalidInputError("--hindsight names a model itself. Leave out --model.")
     model = HINDSIGHT_MODEL if hindsight else model
@@ -66,7 +71,7 @@ def backfill(
         showing_progress() as progress,
     ):
         job = _Job(reader, reading, model or "", reasons, out, progress)
-        done = _through_gateway(job, target, pems) if target else _in_process(job, home)
+        done = _through_gateway(job, target, pems) if target else _in_process(job, home, ray)
     say(
         f"Scored {done.rows - done.failed_rows:,} of {done.rows:,} rows "
         f"with {done.release} into {out}."
@@ -81,7 +86,7 @@ def backfill(
         raise InvalidInputError(f"No row could be scored. The first: {cause}")
 
 
-def _in_process(job: _Job, home: Path) -> "Backfilled":
+def _in_process(job: _Job, home: Path, ray: str | None) -> "Backfilled":
     from fraudline_featurestore.files.output import write_scores
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
@@ -98,6 +103,7 @@ def _in_process(job: _Job, home: Path) -> "Backfilled":
         reading=job.reading,
         reasons=job.reasons,
         progress=job.progress,
+        ray=ray,
     ) as done:
         write_scores(done.batches, job.out)
     return done

@@ -1,14 +1,19 @@
 """Commands about files and history: `ingest`, `refresh` and `schema`."""
 
+from time import sleep
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fraudline_cli import options
 from fraudline_cli.console import say, say_bad_rows, showing_progress
+from fraudline_featurestore.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from fraudline_featurestore.offline.ingest import Loaded
+
+_SETTLE_SECONDS = 5
+"""For calls that were under way at the cutoff."""
 
 
 def ingest(
@@ -37,19 +42,28 @@ def ingest(
 
 def refresh(
     until: Annotated[str | None, typer.Option(help="A date or time. By default now.")] = None,
+    every_cutoff: Annotated[
+        bool, typer.Option("--every-cutoff", help="Keep running, and refresh after each cutoff.")
+    ] = False,
     home: options.Home = options.DEFAULT_HOME,
 ) -> None:
     """Take and publish the snapshots that are due: shorthand for `feast materialize`."""
     from fraudline_featurestore.feast_repo.repository import materialize
     from fraudline_featurestore.kernels.calendar import as_datetime, clock, parse_time
-    from fraudline_featurestore.store.snapshots import SnapshotStore
+    from fraudline_featurestore.store.opening import open_snapshots
     from fraudline_featurestore.workspace import Workspace
 
     workspace = Workspace(home)
     zone = workspace.facts.time_zone
-    materialize(workspace, parse_time(until, zone) if until else clock())
-    with SnapshotStore(workspace) as snapshots:
-        say(f"Snapshots are published up to {as_datetime(snapshots.cutoff()).isoformat()}.")
+    if until and every_cutoff:
+        raise InvalidInputError("Choose one of --until and --every-cutoff.")
+    while True:
+        materialize(workspace, end := parse_time(until, zone) if until else clock())
+        with open_snapshots(workspace) as snapshots:
+            say(f"Snapshots are published up to {as_datetime(snapshots.cutoff()).isoformat()}.")
+        if not every_cutoff:
+            return
+        sleep(max(0, workspace.calendar.cutoff(end, ahead=1) - clock()) / 1e6 + _SETTLE_SECONDS)
 
 
 def schema(

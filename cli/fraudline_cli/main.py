@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fraudline_cli import backfill, demo, history, records, releases, serve, train, watching
+from fraudline_cli import backfill, demo, history, records, releases, serve, train, triton, watching
 from fraudline_cli.console import complain
 from fraudline_featurestore import errors
 
@@ -20,6 +20,7 @@ for command in (
     demo.demo,
     train.train,
     serve.serve,
+    triton.triton,
     history.ingest,
     backfill.backfill,
     history.refresh,

@@ -44,10 +44,11 @@ def backup(
     home: options.Home = options.DEFAULT_HOME,
 ) -> None:
     """Copy the workspace as of one moment. A gateway may be running."""
+    from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.store.backup import back_up
     from fraudline_featurestore.workspace import Workspace
 
-    back_up(Workspace(home), target)
+    back_up(Workspace(home), target, clock())
     key = (
         "It holds hash.key: guard it."
         if (target / "hash.key").exists()
@@ -64,11 +65,13 @@ def restore(
     from fraudline_featurestore.store import backup as backups
 
     backups.restore(source, home)
+    if not (home / "state" / "live.db").exists():
+        rebuild(home)
     say(f"Restored to {home}.")
 
 
 def rebuild(home: options.Home = options.DEFAULT_HOME) -> None:
-    """Make live state and snapshots anew from history. Stop the gateway first."""
+    """Make all state anew from history, in Redis if it is set. Stop gateways first."""
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
     from fraudline_scoring.records import rebuild_state

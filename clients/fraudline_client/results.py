@@ -34,6 +34,7 @@ class Result:
     snapshot_time: datetime
     stale: bool
     partial_context: bool
+    fallback: bool
 
 
 class FraudlineError(grpc.RpcError):
@@ -69,6 +70,7 @@ def result(response: pb.ScoreResponse) -> Result:
         datetime.fromtimestamp(response.snapshot_time.seconds, UTC),
         response.stale,
         response.partial_context,
+        response.fallback,
     )
 
 

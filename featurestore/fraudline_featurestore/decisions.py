@@ -32,13 +32,14 @@ class Decision(msgspec.Struct, frozen=True, array_like=True):
     snapshot_time: int
     stale: bool
     partial_context: bool
+    fallback: bool
     decided_time: int
     features: bytes
     """Little-endian float32 values, in the order of the release's features."""
 
     @property
     def marks(self) -> list[str]:
-        return [mark for mark in ("stale", "partial_context") if getattr(self, mark)]
+        return [mark for mark in ("stale", "partial_context", "fallback") if getattr(self, mark)]
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -59,6 +60,7 @@ _PLAIN = pa.schema(
         "snapshot_time": TIME,
         "stale": pa.bool_(),
         "partial_context": pa.bool_(),
+        "fallback": pa.bool_(),
         "decided_time": TIME,
     }
 )

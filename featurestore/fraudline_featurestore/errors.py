@@ -22,7 +22,7 @@ class WorkspaceError(FraudlineError):
 
 
 class StorageError(FraudlineError):
-    """The store could not commit. Nothing was changed, and the call may be repeated."""
+    """A store or another service failed. The call may be repeated."""
 
 
 class OverloadedError(FraudlineError):

@@ -18,6 +18,7 @@ class Hasher:
 
     def __init__(self, secret: bytes, *, accounts: bool = False) -> None:
         self._secret = hashlib.blake2b(secret).digest()
+        self._content = self._keyed("content")
         self._hashes = {
             entity: self._keyed("account" if accounts else entity) for entity in ENTITIES
         }
@@ -33,7 +34,9 @@ class Hasher:
 
     def digest(self, content: bytes) -> bytes:
         """Tells whether content is the same as before, without keeping what it may hold."""
-        return hashlib.blake2b(content, key=self._secret, digest_size=8, person=b"content").digest()
+        digest = self._content.copy()
+        digest.update(content)
+        return digest.digest()
 
     @property
     def fingerprint(self) -> str:

@@ -53,6 +53,20 @@ class Settings(BaseSettings):
     """Those that may report labels."""
     admin_clients: tuple[str, ...] = ()
     """Those that may read decision records."""
+    redis_url: SecretStr | None = None
+    """Keeps live state and snapshots in this Redis, such as `redis://HOST:6379`, not in SQLite."""
+    redis_check: bool = True
+    """Off for a hosted Redis that refuses `CONFIG GET` and `BGREWRITEAOF`."""
+    triton: str | None = None
+    """The `HOST:PORT` of a Triton that serves `model_repo/`. `serve --triton` overrides it."""
+    triton_timeout: float = Field(0.25, gt=0)
+    """The most seconds to wait for Triton. Half of a caller's deadline counts if it is less."""
+    triton_tls_ca: Path | None = None
+    """The authority that signed Triton's certificate. With it, the link uses TLS."""
+    triton_tls_cert: Path | None = None
+    """The certificate to show to Triton."""
+    triton_tls_key: Path | None = None
+    """Its private key."""
     metrics_port: int | None = Field(None, ge=1, le=65_535)
     """Where the gateway serves Prometheus metrics. Without it, none are kept."""
     metrics_host: str = "127.0.0.1"

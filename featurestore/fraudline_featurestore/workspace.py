@@ -36,6 +36,8 @@ class Facts(BaseModel):
     """Every field that history may hold."""
     file_schema: Schema
     """That of the latest training file."""
+    redis_prefix: str | None = None
+    """What its keys in Redis begin with. None if its stores are embedded."""
 
 
 class Workspace:
@@ -46,6 +48,7 @@ class Workspace:
         self.feature_repo = self.home / "feature_repo"
         self.model_repo = self.home / "model_repo"
         self.scratch = self.home / "scratch"
+        self.lineup = self.home / "releases.json"
         self._facts_path = self.home / "workspace.json"
         self.settings = load_settings(self.home)
 
@@ -100,11 +103,11 @@ class Workspace:
     def lock(self, job: str) -> AbstractContextManager[None]:
         return locked(self.state / f"{job}.lock")
 
-    def claim(self) -> FileLock:
-        """Marks the workspace as served until the lock is closed. There is one gateway at most."""
+    def claim(self, *, shared: bool = False) -> FileLock:
+        """Marks the workspace as served until the lock is closed. Only Redis can be `shared`."""
         lock = FileLock(self.state / "gateway.lock")
         with self.lock("claim"):
-            if not lock.try_acquire():
+            if not lock.try_acquire(shared=shared):
                 lock.close()
                 raise WorkspaceError(f"A gateway is already serving {self.home}.")
         return lock
@@ -112,6 +115,10 @@ class Workspace:
     def is_served(self) -> bool:
         with self.lock("claim"), closing(FileLock(self.state / "gateway.lock")) as lock:
             return not lock.try_acquire()
+
+    @property
+    def has_history(self) -> bool:
+        return any(self.history.glob("transactions/*.parquet"))
 
     @property
     def is_empty(self) -> bool:
@@ -129,8 +136,14 @@ class Workspace:
 
     def remember(self, schema: Schema) -> None:
         """From now on, files that fit this schema need not name it."""
+        self._change(file_schema=schema)
+
+    def keep_state_in(self, redis_prefix: str | None) -> None:
+        self._change(redis_prefix=redis_prefix)
+
+    def _change(self, **facts: object) -> None:
         with self.lock("facts"):
-            self._write(self.facts.model_copy(update={"file_schema": schema}))
+            self._write(self.facts.model_copy(update=facts))
 
     def _write(self, facts: Facts) -> None:
         with replacing(self._facts_path) as draft:
@@ -153,6 +166,7 @@ class Workspace:
             key_fingerprint=Hasher(self._secret() or b"").fingerprint,
             fields=schema.fields,
             file_schema=schema,
+            redis_prefix=new_prefix() if self.settings.redis_url else None,
         )
 
     def _secret(self) -> bytes | None:
@@ -160,6 +174,10 @@ class Workspace:
             return self.settings.hash_key.get_secret_value().strip().encode()
         path = self.home / "hash.key"
         return path.read_bytes().strip() if path.exists() else None
+
+
+def new_prefix() -> str:
+    return secrets.token_hex(6)
 
 
 def check_format(path: Path, version: int) -> None:

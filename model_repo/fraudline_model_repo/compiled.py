@@ -8,4 +8,4 @@ _Function = TypeVar("_Function")
 
 
 def compiled(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

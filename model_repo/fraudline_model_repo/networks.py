@@ -29,7 +29,10 @@ def load_script(artifact: bytes, device: str = "cpu") -> Any:
 
 def load_network(artifact: bytes, placement: Placement = CPU) -> Callable[..., Array]:
     dtype = torch.float16 if placement.half else torch.float32
-    forward = load_script(artifact, placement.device).to(dtype).forward
+    module = load_script(artifact, placement.device).to(dtype)
+    with warnings.catch_warnings(action="ignore"):
+        # Freezing folds weights and dropout away, which a lone row gains a tenth by.
+        forward = (torch.jit.freeze(module) if placement == CPU else module).forward
 
     def call(*arrays: Array) -> Array:
         tensors = [torch.from_numpy(array).to(placement.device, dtype) for array in arrays]

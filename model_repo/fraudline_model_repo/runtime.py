@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -13,6 +14,17 @@ from fraudline_model_repo.networks import CPU, Placement, load_network, load_scr
 from fraudline_model_repo.repository import Repository
 
 Array = NDArray[Any]
+_ROWS_A_CALL = 512
+"""Few enough that what a step makes of them stays in the processor's cache."""
+
+
+class Runtime(Protocol):
+    @property
+    def sliding(self) -> tuple[str, Callable[..., Array]] | None:
+        """The output of a step that can pass along a history, and that step alone."""
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Tensors by name, the last step's input and output among them."""
 
 
 class EmbeddedRuntime:
@@ -24,7 +36,6 @@ class EmbeddedRuntime:
         self._placement = None if steps[-1].kind == "lightgbm" else placement
         self._steps = [(step, self._load(step, artifacts[step.name])) for step in steps]
         self.sliding = next(((s.output.name, call) for s, call in self._steps if s.slides), None)
-        """The output of the step that slides, and that step alone."""
 
     @staticmethod
     def of(
@@ -36,6 +47,13 @@ class EmbeddedRuntime:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Every tensor by name. The last step gives the chances of genuine and of fraud."""
         tensors = dict(inputs)
+        if (rows := len(next(iter(inputs.values())))) > _ROWS_A_CALL:
+            pieces = [
+                self.run({name: array[k : k + _ROWS_A_CALL] for name, array in inputs.items()})
+                for k in range(0, rows, _ROWS_A_CALL)
+            ]
+            made = pieces[0].keys() - inputs.keys()
+            return tensors | {n: np.concatenate([piece[n] for piece in pieces]) for n in made}
         for step, call in self._steps:
             if step.output.name not in inputs:
                 tensors[step.output.name] = call(*[tensors[tensor.name] for tensor in step.inputs])

@@ -41,12 +41,14 @@ def ensemble_config(manifest: Manifest) -> str:
     config = triton.ModelConfig(
         name=manifest.release, platform="ensemble", max_batch_size=MAX_BATCH
     )
-    made = {step.output.name for step in manifest.steps}
-    given = {t.name: t for step in manifest.steps for t in step.inputs if t.name not in made}
-    for tensor in given.values():
+    for tensor in given_tensors(manifest):
         config.input.add(name=tensor.name, data_type=triton.TYPE_FP32, dims=tensor.dims)
+    # No others: Triton reports a deadlock if a request leaves out an output that a step reads.
     for step in manifest.steps:
-        config.output.add(name=step.output.name, data_type=triton.TYPE_FP32, dims=step.output.dims)
+        if step.output in (manifest.steps[-1].inputs[0], manifest.steps[-1].output):
+            config.output.add(
+                name=step.output.name, data_type=triton.TYPE_FP32, dims=step.output.dims
+            )
         config.ensemble_scheduling.step.add(
             model_name=manifest.step_model(step),
             model_version=1,
@@ -54,6 +56,14 @@ def ensemble_config(manifest: Manifest) -> str:
             output_map={"output__0": step.output.name},
         )
     return text_format.MessageToString(config)
+
+
+def given_tensors(manifest: Manifest) -> list[Tensor]:
+    """Those that no step makes."""
+    made = {step.output.name for step in manifest.steps}
+    return list(
+        {t.name: t for s in manifest.steps for t in s.inputs if t.name not in made}.values()
+    )
 
 
 def _bound_inputs(step: Step) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.sql import Database
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.lineup import Budgets
 from fraudline_scoring.release import Release
@@ -37,7 +37,7 @@ class Audit:
 
 def attach_decisions(db: Database, workspace: Workspace, now: int) -> bool:
     """Makes the `timeline`, and the view `decisions` if there are any."""
-    with LiveStore(workspace) as live:
+    with open_live(workspace) as live:
         history.drain(workspace, live, now)
     answers = history.parts(workspace, "decisions")
     timeline.merge(db, workspace)
@@ -47,7 +47,7 @@ def attach_decisions(db: Database, workspace: Workspace, now: int) -> bool:
 
 
 def audit(workspace: Workspace, sample: int, now: int, transaction_id: str | None = None) -> Audit:
-    with workspace.database() as db, LiveStore(workspace) as live:
+    with workspace.database() as db, open_live(workspace) as live:
         if not attach_decisions(db, workspace, now):
             return Audit(0, 0, [])
         db.execute(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.replayed import score_targets
 from fraudline_scoring.serving import Model
+from fraudline_scoring.spread import score_on_ray
 
 _BATCH_ROWS = 8_192
 
@@ -40,6 +42,7 @@ def backfill(
     reading: Reading,
     reasons: bool = False,
     progress: Progress = silent,
+    ray: str | None = None,
 ) -> Iterator[Backfilled]:
     manifest, spec = model.release.manifest, model.release.spec
     schema = reading.schema_for(reader.schema.names, workspace)
@@ -48,7 +51,8 @@ def backfill(
         stage_rows(db, workspace, reader, schema, now, spec.required)
         timeline.merge(db, workspace)
         db.execute("CREATE TABLE targets AS SELECT DISTINCT seq FROM placed WHERE seq IS NOT NULL")
-        score_targets(db, workspace, model, progress, reasons=reasons)
+        score = partial(score_on_ray, ray) if ray else score_targets
+        score(db, workspace, model, progress, reasons=reasons)
         first, last = map(micros, (manifest.training.first_time, manifest.training.last_time))
         rows, failed, trained = one_row(
             db,

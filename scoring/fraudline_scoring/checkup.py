@@ -8,7 +8,7 @@ from fraudline_featurestore.errors import FraudlineError
 from fraudline_featurestore.kernels.calendar import as_datetime
 from fraudline_featurestore.kernels.compiled import HOUR
 from fraudline_featurestore.store.live import LiveStore
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring import drift
 from fraudline_scoring.lineup import read_lineup
@@ -37,12 +37,12 @@ def check_up(workspace: Workspace, now: int) -> Iterator[Finding]:
         yield Finding("hashing key", str(error), True)
     free = shutil.disk_usage(workspace.home).free
     yield Finding("disk", f"{free / 1e9:,.1f} GB free", free < _LEAST_FREE_BYTES)
-    with SnapshotStore(workspace) as snapshots:
+    with open_snapshots(workspace) as snapshots:
         published = snapshots.cutoff()
     overdue = published < calendar.cutoff(now - REFRESH_GRACE)
     advice = "; answers are stale until `fraudline refresh`" * overdue
     yield Finding("snapshots", f"up to {as_datetime(published).isoformat()}{advice}", overdue)
-    with LiveStore(workspace) as live:
+    with open_live(workspace) as live:
         waiting = live.last_seq() - live.drained_seq()
         yield Finding("journal", f"{waiting:,} rows not yet in Parquet", waiting > _MOST_UNDRAINED)
         lineup = read_lineup(workspace)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from fraudline_featurestore.durable import replacing
 from fraudline_featurestore.errors import InvalidInputError, NotFoundError, WorkspaceError
 from fraudline_featurestore.files.headers import shown
+from fraudline_featurestore.store.opening import redis_of
 from fraudline_featurestore.workspace import FORMAT, Workspace, check_format
 from fraudline_model_repo.manifest import Manifest, ReleaseError
 from fraudline_model_repo.repository import Repository
@@ -54,9 +55,11 @@ class Lineup(BaseModel):
 
 
 def read_lineup(workspace: Workspace) -> Lineup:
-    path = workspace.home / "releases.json"
+    """Gateways that share a Redis go by its copy, which all of them see change at once."""
+    path, link = workspace.lineup, redis_of(workspace)
+    stored = (link and link.note(path.name)) or (path.read_bytes() if path.exists() else b"{}")
     try:
-        lineup = Lineup.model_validate_json(path.read_bytes()) if path.exists() else Lineup()
+        lineup = Lineup.model_validate_json(stored)
     except ValidationError:
         raise WorkspaceError(f"{path} is damaged.") from None
     check_format(path, lineup.format)
@@ -76,8 +79,11 @@ def changing_lineup(workspace: Workspace) -> Iterator[Lineup]:
     with workspace.lock("lineup"):
         lineup = read_lineup(workspace)
         yield lineup
-        with replacing(workspace.home / "releases.json") as draft:
-            draft.write_text(lineup.model_dump_json(indent=2))
+        stored = lineup.model_dump_json(indent=2).encode()
+        with replacing(workspace.lineup) as draft:
+            draft.write_bytes(stored)
+            if link := redis_of(workspace):
+                link.put_note(workspace.lineup.name, stored)
 
 
 def set_budgets(

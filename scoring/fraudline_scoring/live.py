@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from math import inf
 from operator import attrgetter
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,14 +21,17 @@ from fraudline_featurestore.errors import (
 from fraudline_featurestore.events import Extras, pack_events
 from fraudline_featurestore.labels import Label
 from fraudline_featurestore.offline.timeline import OTHER_CONTENT
-from fraudline_featurestore.store.live import Entry, Kind, Known, LiveStore
+from fraudline_featurestore.store.live import Entry, Kind, Known
+from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.store.reports import Outcome, commit_labels
-from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.store.views import Arrival
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.door import Admitted
 from fraudline_scoring.release import Thresholds
 from fraudline_scoring.serving import Model
+
+if TYPE_CHECKING:
+    from fraudline_scoring.remote import Remote
 
 Answer = Decision | FraudlineError
 
@@ -39,6 +44,8 @@ _NO_ANSWER = "was ingested without a score, or was answered longer ago than the 
 class Request(msgspec.Struct, frozen=True):
     admitted: Admitted
     model: Model
+    deadline: float = inf
+    """By `perf_counter`."""
 
 
 class Laps(msgspec.Struct):
@@ -51,10 +58,10 @@ class Laps(msgspec.Struct):
 class LiveScorer:
     """For one thread at a time."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._calendar = workspace.calendar
-        self.live = LiveStore(workspace)
-        self._snapshots = SnapshotStore(workspace)
+    def __init__(self, workspace: Workspace, remote: "Remote | None" = None) -> None:
+        self._calendar, self.remote = workspace.calendar, remote
+        self.live = open_live(workspace)
+        self._snapshots = open_snapshots(workspace)
         self.laps = Laps()
 
     def close(self) -> None:
@@ -63,21 +70,26 @@ class LiveScorer:
 
     def score(self, requests: Sequence[Request], now: int) -> list[Answer]:
         """Equal to scoring each alone, in order, but with one commit. A bad one changes nothing."""
-        with self.live.writing():
+
+        def answer() -> list[Answer]:
             self.laps.model = 0.0
             answers = self._answer(requests, now)
             self.laps.written = perf_counter()
-        return answers
+            return answers
+
+        return self.live.atomically(answer)
 
     def rehearse(self, request: Request, now: int) -> None:
-        """Takes a request along the whole path of an alert, and keeps nothing."""
+        """Takes a request along the whole path of an alert, in the process, and keeps nothing."""
         alerting = replace(request.model, thresholds=Thresholds(0, 0))
         for _ in range(_REHEARSALS):
             with self.live.writing(keep=False):
-                self._decide(alerting, [(request, ())], now)
+                self._decide(alerting, [(msgspec.structs.replace(request, deadline=0), ())], now)
 
     def _answer(self, requests: Sequence[Request], now: int) -> list[Answer]:
-        ids = [request.admitted.event.transaction_id for request in requests]
+        events = [request.admitted.event for request in requests]
+        self.live.prefetch(events)
+        ids = [event.transaction_id for event in events]
         first: dict[str, Answer] = {}
         new: dict[str, tuple[Request, tuple[Note, ...]]] = {}
         refused: dict[int, Answer] = {}
@@ -102,8 +114,7 @@ class LiveScorer:
         ]
 
     def report(self, labels: Sequence[Label], now: int) -> list[Outcome]:
-        with self.live.writing():
-            return commit_labels(self.live, labels, now)
+        return self.live.atomically(lambda: commit_labels(self.live, labels, now))
 
     def decision(self, transaction_id: str) -> Decision:
         (known,) = self.live.known([transaction_id])
@@ -130,7 +141,11 @@ class LiveScorer:
             release.outlook,
         )
         start = perf_counter()
-        scores, features = release.score(frame)
+        if self.remote:
+            deadline = min(request.deadline for request, _ in run)
+            scores, features, fallback = self.remote.score(release, frame, deadline)
+        else:
+            (scores, features), fallback = release.score(frame), False
         verdicts = thresholds.verdicts(scores)
         reasons = release.reasons(features, verdicts)
         self.laps.model += perf_counter() - start
@@ -154,6 +169,7 @@ class LiveScorer:
                 snapshot_time=snapshot_time,
                 stale=stale,
                 partial_context=partial,
+                fallback=fallback,
                 decided_time=now,
                 features=features[row].tobytes(),
             )

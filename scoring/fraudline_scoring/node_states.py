@@ -6,7 +6,7 @@ from fraudline_featurestore.offline.node_refresh import refresh_nodes
 from fraudline_featurestore.offline.nodes import NodeStep
 from fraudline_featurestore.store import history
 from fraudline_featurestore.store.nodes import NODE_VIEW
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.opening import open_snapshots
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest, ReleaseError
 from fraudline_model_repo.networks import Placement, load_network
@@ -30,7 +30,7 @@ def node_step(workspace: Workspace, manifest: Manifest) -> NodeStep | None:
 
 def catch_up(workspace: Workspace, release: str, now: int) -> None:
     """Takes a release's states as far as the profiles reach. Call it before serving a release."""
-    with SnapshotStore(workspace) as snapshots:
+    with open_snapshots(workspace) as snapshots:
         published = snapshots.cutoff()
     _refresh(workspace, release, published, now)
 
@@ -40,12 +40,12 @@ def refresh_releases(workspace: Workspace, until: int, now: int) -> None:
         _refresh(workspace, release, until, now)
 
 
-def retake_node_states(workspace: Workspace, now: int) -> None:
+def retake_node_states(workspace: Workspace, now: int, until: int = 0) -> None:
     """After transactions were removed. Every state from before goes, online and in history."""
     superseded, in_use = history.parts(workspace, NODE_VIEW), releases_in_use(workspace)
     for release in in_use:
-        _refresh(workspace, release, 0, now, afresh=True)
-    with workspace.lock("refresh"), SnapshotStore(workspace) as snapshots:
+        _refresh(workspace, release, until, now, afresh=True)
+    with workspace.lock("refresh"), open_snapshots(workspace) as snapshots:
         with snapshots.writing():
             snapshots.drop_nodes(keep=in_use)
         snapshots.scrub_log()

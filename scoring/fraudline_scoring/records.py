@@ -1,6 +1,7 @@
 """Erasure, retention and rebuilding. Each leaves live state equal to a replay of history."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.files.cells import one_id
@@ -41,13 +42,14 @@ def prune(workspace: Workspace, now: int, before: int | None = None) -> int:
 
 
 def rebuild_state(workspace: Workspace, now: int, progress: Progress) -> int:
-    rows = rebuild(workspace, now, progress)
-    progress("Taking snapshots", None)
-    _retake_snapshots(workspace, now)
+    with closing(workspace.claim()):
+        rows, cutoff = rebuild(workspace, now, progress)
+        progress("Taking snapshots", None)
+        _retake_snapshots(workspace, now, cutoff)
     return rows
 
 
-def _retake_snapshots(workspace: Workspace, now: int) -> None:
+def _retake_snapshots(workspace: Workspace, now: int, until: int = 0) -> None:
     for entity in ENTITIES:
-        refresh(workspace, entity, 0, now, afresh=True)
-    retake_node_states(workspace, now)
+        refresh(workspace, entity, until, now, afresh=True)
+    retake_node_states(workspace, now, until)

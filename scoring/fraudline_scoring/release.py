@@ -15,7 +15,7 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import ReleaseError
 from fraudline_model_repo.networks import load_network
 from fraudline_model_repo.repository import Repository
-from fraudline_model_repo.runtime import EmbeddedRuntime
+from fraudline_model_repo.runtime import EmbeddedRuntime, Runtime
 from fraudline_scoring.lineup import Budgets
 from fraudline_scoring.passes import run_frame
 from fraudline_scoring.placement import placement_of
@@ -37,7 +37,7 @@ class Release:
         repository = Repository(workspace.model_repo)
         try:
             self.manifest = manifest = repository.manifest(name)
-            self._runtime = EmbeddedRuntime.of(
+            self.runtime = EmbeddedRuntime.of(
                 repository, manifest, placement_of(workspace.settings)
             )
             explainer = manifest.explainer and repository.artifact(manifest, manifest.explainer)
@@ -46,7 +46,7 @@ class Release:
         self.spec = InputSpec.model_validate(manifest.inputs)
         self.encoder = Encoder(self.spec)
         self.outlook = Outlook(name, graph) if (graph := self.spec.account_graph) else None
-        of_trees = self._runtime.forest.contributions if self._runtime.forest else None
+        of_trees = self.runtime.forest.contributions if self.runtime.forest else None
         self._contributions = load_network(explainer) if explainer else of_trees
         computed = [feature.name for feature in self.encoder.features]
         if computed != [feature.name for feature in manifest.features[: len(computed)]]:
@@ -63,9 +63,9 @@ class Release:
         points = map(self.manifest.within, (budgets.review, budgets.decline))
         return Thresholds(*(point.threshold for point in points))
 
-    def score(self, frame: Frame) -> tuple[Array, Array]:
+    def score(self, frame: Frame, runtime: Runtime | None = None) -> tuple[Array, Array]:
         """The calibrated scores, and the features that they came from."""
-        tensors = run_frame(self._runtime, self.encoder, frame)
+        tensors = run_frame(runtime or self.runtime, self.encoder, frame)
         scores = self.manifest.calibration.scores(tensors[self._chances])
         if isnan(scores.dot(scores)):
             raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
@@ -73,7 +73,7 @@ class Release:
 
     def rescore(self, features: Array) -> Array:
         """The scores that recorded features give."""
-        return self.manifest.calibration.scores(self._runtime.run_last(features))
+        return self.manifest.calibration.scores(self.runtime.run_last(features))
 
     def reasons(self, features: Array, verdicts: Array) -> dict[int, tuple[Note, ...]]:
         """By row, for those that were flagged."""

@@ -20,13 +20,15 @@ class Listener:
     port: int = 50051
     """0 for any that is free."""
     insecure: bool = False
+    worker: int | None = None
+    """Its number, if it is one of several that share the port."""
 
 
 class Access:
     """With mutual TLS, a client has the rights whose setting names its certificate."""
 
     def __init__(self, workspace: Workspace, listener: Listener) -> None:
-        settings, self._listener = workspace.settings, listener
+        settings, self.listener = workspace.settings, listener
         self._mutual = settings.tls_client_ca is not None
         self._clients: dict[Right, tuple[str, ...]] = {
             "score": settings.score_clients,
@@ -54,7 +56,7 @@ class Access:
             raise InvalidInputError("TLS needs both tls_cert and tls_key.")
 
     def bind(self, server: grpc.aio.Server) -> str:
-        host, port = self._listener.host, self._listener.port
+        host, port = self.listener.host, self.listener.port
         host = f"[{host}]" if ":" in host else host
         try:
             if self._credentials:

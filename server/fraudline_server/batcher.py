@@ -15,6 +15,9 @@ from fraudline_scoring.live import Answer, Request
 
 MOST_ROWS = 256
 """In one piece of bulk work, which bounds how long a Score waits behind it."""
+_MOST_ROWS_ALONE = 1_024
+"""The same once no Score has come for `_ALONE` seconds."""
+_ALONE = 2.0
 URGENT_ROWS = 32
 """A call of up to this many transactions goes ahead of bulk work."""
 _MOST_BULK_ROWS = 16_384
@@ -42,12 +45,14 @@ class Batcher:
         self._crowded = False
         self._doubt = self._unheeded = 0
         self._opened = self._arrived = self._committed = self._shed = -_BURST
+        self._last_urgent = -_ALONE
         self._calm = perf_counter()
 
     def submit(self, requests: Sequence[Request]) -> Answers:
         """For a call that an authorization waits on. It may be scored before this returns."""
         self._load += len(requests) + _ROWS_A_CALL
         self._urgent.append((requests, answers := self._loop.create_future()))
+        self._last_urgent = perf_counter()
         if self._arrive():
             self._flush()
         return answers
@@ -61,8 +66,12 @@ class Batcher:
             self._arrived = self._shed = now
             raise OverloadedError("the gateway is overloaded; nothing was changed, so retry")
 
+    @property
+    def piece_rows(self) -> int:
+        return _MOST_ROWS_ALONE if perf_counter() - self._last_urgent > _ALONE else MOST_ROWS
+
     def submit_bulk(self, requests: Sequence[Request]) -> Answers:
-        """Answers come in the order of submission. At most `MOST_ROWS` at a time."""
+        """Answers come in the order of submission. At most `piece_rows` at a time."""
         self._bulk_rows += len(requests)
         self._bulk.append((requests, answers := self._loop.create_future()))
         if self._arrive():
@@ -111,7 +120,7 @@ class Batcher:
 
     def _commit(self) -> int:
         calls, self._urgent, self._load, rows = self._urgent, [], 0, 0
-        while self._bulk and rows + len(self._bulk[0][0]) <= MOST_ROWS:
+        while self._bulk and (not rows or rows + len(self._bulk[0][0]) <= MOST_ROWS):
             calls.append(self._bulk.popleft())
             rows += len(calls[-1][0])
         self._bulk_rows -= rows

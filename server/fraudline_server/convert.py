@@ -26,6 +26,7 @@ _DECISIONS = {
     "decline": pb.DECISION_DECLINE,
 }
 _STALE = "a refresh is overdue, so the profiles lack recent events"
+_FALLBACK = "Triton was slow or down, so the gateway ran the release itself"
 _PARTIAL = "the event came too late for all that preceded it to be online"
 
 
@@ -71,6 +72,9 @@ def fill_response(response: pb.ScoreResponse, decision: Decision) -> None:
     if decision.partial_context:
         response.partial_context = True
         response.warnings.add(code="PARTIAL_CONTEXT", text=_PARTIAL)
+    if decision.fallback:
+        response.fallback = True
+        response.warnings.add(code="FALLBACK", text=_FALLBACK)
 
 
 def decision_record(decision: Decision, manifest: Manifest) -> pb.GetDecisionResponse:

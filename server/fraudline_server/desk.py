@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from fraudline_featurestore.errors import FraudlineError
 from fraudline_featurestore.kernels.calendar import clock
@@ -10,14 +11,19 @@ from fraudline_proto import scoring_pb2 as pb
 from fraudline_scoring.live import Answer, LiveScorer, Request
 from fraudline_scoring.serving import Serving
 from fraudline_server import convert
-from fraudline_server.batcher import MOST_ROWS, URGENT_ROWS, Answers, Batcher
+from fraudline_server.batcher import URGENT_ROWS, Answers, Batcher
 from fraudline_server.metrics import Metrics
+
+if TYPE_CHECKING:
+    from fraudline_scoring.remote import Remote
 
 
 class Desk:
-    def __init__(self, workspace: Workspace, serving: Serving, metrics: Metrics) -> None:
-        self.scorer = LiveScorer(workspace)
-        self.scorer.live.leave_checkpoints_to_others()
+    def __init__(
+        self, workspace: Workspace, serving: Serving, metrics: Metrics, triton: str | None
+    ) -> None:
+        self.scorer = LiveScorer(workspace, _remote(workspace, triton) if triton else None)
+        self.scorer.live.prepare_to_serve()
         self._metrics = metrics
         self._batcher = Batcher(self._commit, workspace.settings.max_waiting_calls)
         self.switch_to(serving)
@@ -29,14 +35,16 @@ class Desk:
             self.scorer.rehearse(Request(serving.door.admit(sent, now), model), now)
         self.serving = serving
 
-    def score(self, sent: pb.Transaction, model: str) -> Answers:
+    def score(self, sent: pb.Transaction, model: str, deadline: float) -> Answers:
         self._batcher.admit()
-        return self._batcher.submit([self._request(sent, model)])
+        return self._batcher.submit([self._request(sent, model, deadline)])
 
-    def score_streamed(self, sent: pb.Transaction, model: str) -> Answers:
-        return self._batcher.submit_bulk([self._request(sent, model)])
+    def score_streamed(self, sent: pb.Transaction, model: str, deadline: float) -> Answers:
+        return self._batcher.submit_bulk([self._request(sent, model, deadline)])
 
-    async def score_many(self, transactions: Sequence[pb.Transaction], model: str) -> list[Answer]:
+    async def score_many(
+        self, transactions: Sequence[pb.Transaction], model: str, deadline: float
+    ) -> list[Answer]:
         """A piece at a time, so that other callers get their turn in between."""
         batcher, urgent = self._batcher, len(transactions) <= URGENT_ROWS
         admit, submit = (
@@ -45,22 +53,29 @@ class Desk:
         admit()
         self.serving.model(model)
         answers: dict[int, Answer] = {}
-        for start in range(0, len(transactions), MOST_ROWS):
+        while (start := len(answers)) < len(transactions):
             requests = {}
-            for row, sent in enumerate(transactions[start : start + MOST_ROWS], start):
+            for row, sent in enumerate(transactions[start : start + batcher.piece_rows], start):
                 try:
-                    requests[row] = self._request(sent, model)
+                    requests[row] = self._request(sent, model, deadline)
                 except FraudlineError as error:
                     answers[row] = error
             answers.update(zip(requests, await submit(list(requests.values())), strict=True))
         return [answers[row] for row in range(len(transactions))]
 
-    def _request(self, sent: pb.Transaction, model: str) -> Request:
-        serving = self.serving
-        return Request(serving.door.admit(convert.transaction(sent), clock()), serving.model(model))
+    def _request(self, sent: pb.Transaction, model: str, deadline: float) -> Request:
+        admitted = self.serving.door.admit(convert.transaction(sent), clock())
+        return Request(admitted, self.serving.model(model), deadline)
 
     def _commit(self, requests: Sequence[Request]) -> list[Answer]:
         start, now = perf_counter(), clock()
         answers = self.scorer.score(requests, now)
         self._metrics.note_commit(answers, now, start, self.scorer.laps)
         return answers
+
+
+def _remote(workspace: Workspace, address: str) -> "Remote":
+    # Only a gateway that uses Triton waits for its client to load.
+    from fraudline_scoring.remote import Remote
+
+    return Remote(workspace, address)

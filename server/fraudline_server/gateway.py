@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import signal
 from collections.abc import Callable
 from contextlib import closing
@@ -30,29 +31,34 @@ from fraudline_server.upkeep import Upkeep
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["Scoring"].full_name
 _GRACE_SECONDS = 20
-_OPTIONS = (
-    # By default a second server would share the port in silence, and take half of the calls.
-    ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-)
 
 
-def serve(workspace: Workspace, listener: Listener, ready: Callable[[str], None]) -> None:
+def serve(
+    workspace: Workspace, listener: Listener, triton: str | None, ready: Callable[[str], None]
+) -> None:
     """Runs until SIGTERM or SIGINT. Calls `ready` with the address once it is warm."""
     configure_logs()
     # A call's matrices are tiny, and idle torch threads spin.
     torch.set_num_threads(1)
     access, serving = Access(workspace, listener), Serving.load(workspace)
-    with closing(workspace.claim()), torch.inference_mode():
-        uvloop.run(_serve(workspace, serving, access, ready))
+    shared = workspace.facts.redis_prefix is not None
+    with closing(workspace.claim(shared=shared)), torch.inference_mode():
+        uvloop.run(_serve(workspace, serving, access, triton, ready))
 
 
 async def _serve(
-    workspace: Workspace, serving: Serving, access: Access, ready: Callable[[str], None]
+    workspace: Workspace,
+    serving: Serving,
+    access: Access,
+    triton: str | None,
+    ready: Callable[[str], None],
 ) -> None:
     metrics = Metrics(workspace)
-    desk, backfills = Desk(workspace, serving, metrics), BackfillRelay(workspace.home)
-    server = aio.server(options=_OPTIONS)
+    desk, backfills = Desk(workspace, serving, metrics, triton), BackfillRelay(workspace.home)
+    worker = access.listener.worker
+    # By default a second server would share the port in silence, and take half of the calls.
+    reuse = "grpc.so_reuseport", int(worker is not None)
+    server = aio.server(options=[reuse, ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)])
     probe = health.aio.HealthServicer()
     add_ScoringServicer_to_server(Scoring(desk, backfills, access, metrics), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)
@@ -60,16 +66,19 @@ async def _serve(
         [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     await probe.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    upkeep = Upkeep(workspace, desk, metrics)
+    await upkeep.start()
     address = access.bind(server)
-    metrics.listen()
+    metrics.listen(worker or 0)
 
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    if supervisor := multiprocessing.parent_process():
+        asyncio.get_running_loop().add_reader(supervisor.sentinel, stopping.set)
     # Full collections would otherwise walk all that torch and Numba loaded, in the midst of a call.
     gc.freeze()
     gc.set_threshold(20_000)
-    upkeep = Upkeep(workspace, desk, metrics)
     await server.start()
     log.info(
         "serving", address=address, releases=[p.active for p in serving.lineup.models.values()]

@@ -17,8 +17,7 @@ from prometheus_client import (
 from fraudline_featurestore.decisions import Decision
 from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.kernels.compiled import SECOND
-from fraudline_featurestore.store.live import LiveStore
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring import drift
 from fraudline_scoring.live import Answer, Laps
@@ -54,6 +53,7 @@ class Metrics:
         self._marked = counter("marked", "New answers that bear a mark", "mark")
         self._errors = counter("errors", "Failed calls and transactions", "code")
         self._errors.labels("RESOURCE_EXHAUSTED")
+        self._marked.labels("fallback")
         self._snapshot_age = gauge("snapshot_age_seconds", "Since the published cutoff")
         self._undrained = gauge("undrained_rows", "Committed, and not yet in Parquet")
         self._score_drift = gauge("score_drift", "Population stability index", "release")
@@ -61,11 +61,13 @@ class Metrics:
         self._delay = gauge("label_delay_seconds", "Median, of recent frauds")
         self._trained_delay = gauge("trained_label_delay_seconds", "In training", "release")
 
-    def listen(self) -> None:
+    def listen(self, worker: int) -> None:
         settings = self._workspace.settings
         if settings.metrics_port is not None:
             try:
-                start_http_server(settings.metrics_port, settings.metrics_host, self._registry)
+                start_http_server(
+                    settings.metrics_port + worker, settings.metrics_host, self._registry
+                )
             except OSError as error:
                 raise WorkspaceError(f"Cannot serve metrics: {error.strerror}.") from None
 
@@ -104,7 +106,7 @@ class Metrics:
         """The gauges that are read from the stores. For a thread of its own."""
         if not self._on:
             return
-        with SnapshotStore(self._workspace) as snapshots, LiveStore(self._workspace) as live:
+        with open_snapshots(self._workspace) as snapshots, open_live(self._workspace) as live:
             self._snapshot_age.set((now - snapshots.cutoff()) / SECOND)
             self._undrained.set(live.last_seq() - live.drained_seq())
             self._delay.set(nan if (delay := drift.label_delay(live)) is None else delay)

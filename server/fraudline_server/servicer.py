@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sized
+from math import inf
 from time import perf_counter
 from typing import Any, NoReturn
 
@@ -35,8 +36,8 @@ class Scoring:
     async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
         start = perf_counter()
         try:
-            self._let_in(context, "score")
-            (answer,) = await self._desk.score(request.transaction, request.model)
+            deadline = self._let_in(context, "score")
+            (answer,) = await self._desk.score(request.transaction, request.model, deadline)
             if isinstance(answer, FraudlineError):
                 raise answer
             convert.fill_response(response := pb.ScoreResponse(), answer)
@@ -50,9 +51,11 @@ class Scoring:
     ) -> pb.ScoreBatchResponse:
         response = pb.ScoreBatchResponse()
         try:
-            self._let_in(context, "score")
+            deadline = self._let_in(context, "score")
             _check_size("transactions", request.transactions)
-            for answer in await self._desk.score_many(request.transactions, request.model):
+            for answer in await self._desk.score_many(
+                request.transactions, request.model, deadline
+            ):
                 self._fill_result(response.results.add(), answer)
         except Exception as error:
             await self._abort(context, error)
@@ -62,7 +65,7 @@ class Scoring:
         self, requests: AsyncIterator[pb.ScoreStreamRequest], context: Context
     ) -> AsyncIterator[pb.ScoreStreamResponse]:
         try:
-            self._let_in(context, "score")
+            deadline = self._let_in(context, "score")
         except Exception as error:
             await self._abort(context, error)
         # Bounded, so that a caller who does not read is held back by flow control.
@@ -73,7 +76,7 @@ class Scoring:
                 async for request in requests:
                     try:
                         await owed.put(
-                            self._desk.score_streamed(request.transaction, request.model)
+                            self._desk.score_streamed(request.transaction, request.model, deadline)
                         )
                     except FraudlineError as error:
                         await owed.put(error)
@@ -143,10 +146,12 @@ class Scoring:
         except Exception as error:
             await self._abort(context, error)
 
-    def _let_in(self, context: Context, *any_of: Right) -> None:
+    def _let_in(self, context: Context, *any_of: Right) -> float:
+        """Returns the call's deadline, by `perf_counter`."""
         self._access.require(context, *any_of)
-        if context.time_remaining() == 0:
+        if (left := context.time_remaining()) == 0:
             raise TimeoutError("the deadline passed while the call waited; nothing was changed")
+        return inf if left is None else perf_counter() + left
 
     def _fill_result(
         self, result: pb.ScoreResult | pb.ScoreStreamResponse, answer: Answer | Exception

@@ -10,9 +10,8 @@ from fraudline_featurestore.errors import InvalidInputError, WorkspaceError
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.offline import stream
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.store.reports import Outcome
-from fraudline_featurestore.store.snapshots import SnapshotStore
 from tests import world
 from tests.world import CUT, Bank, purchase
 
@@ -60,7 +59,7 @@ def test_a_drain_that_was_killed_is_run_again_without_doubling(bank, monkeypatch
     rows, _, labels = counts(bank)
     bank.score(world.later()[:5])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(LiveStore, "mark_drained", lambda *_: 1 / 0)
+        patch.setattr(type(bank.scorer.live), "mark_drained", lambda *_: 1 / 0)
         history.drain(bank.workspace, bank.scorer.live, clock())
     bank.score(world.later()[5:9])
     assert counts(bank) == (rows + 9, rows + 9, labels)
@@ -75,7 +74,7 @@ def test_a_drain_that_was_killed_is_run_again_without_doubling(bank, monkeypatch
 def test_a_lost_live_store_is_not_replaced_by_an_empty_one(bank):
     (bank.workspace.state / "live.db").unlink()
     with pytest.raises(WorkspaceError, match="is missing"):
-        LiveStore(bank.workspace)
+        open_live(bank.workspace)
 
 
 def snapshots(bank):
@@ -86,7 +85,7 @@ def snapshots(bank):
         QUALIFY created = max(created) OVER (PARTITION BY card_key, cutoff) ORDER BY ALL"""
     ).fetchall()
     keys = [bank.workspace.hasher.key("card", world.card(k)) for k in range(150)]
-    with SnapshotStore(bank.workspace) as store:
+    with open_snapshots(bank.workspace) as store:
         return store.values("card_profile", keys), offline
 
 
@@ -109,7 +108,7 @@ def test_a_refresh_that_was_killed_publishes_nothing(bank, monkeypatch):
     before, end = snapshots(bank)[0], micros(CUT + timedelta(days=1))
     bank.score(world.later(days=1))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(SnapshotStore, "put_mark", lambda *_: 1 / 0)
+        patch.setattr(type(open_snapshots(bank.workspace)), "put_mark", lambda *_: 1 / 0)
         bank.refresh(end)
     assert snapshots(bank)[0] == before
     bank.refresh(end)

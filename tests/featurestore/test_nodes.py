@@ -12,7 +12,7 @@ from fraudline_featurestore.offline import stream, timeline
 from fraudline_featurestore.offline.node_refresh import refresh_nodes
 from fraudline_featurestore.offline.nodes import NodeStep
 from fraudline_featurestore.store import nodes
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.opening import open_snapshots
 from tests import world
 from tests.world import CUT, purchase
 
@@ -63,7 +63,7 @@ def test_refreshes_with_gaps_and_late_events_equal_a_replay(bank, monkeypatch, e
         until = workspace.calendar.cutoff(micros(CUT + timedelta(days)))
         refresh_nodes(workspace, "toy-1", step, until, clock())
         expected = plainly(workspace, entity, until, 0.9 * recurrent)
-        with SnapshotStore(workspace) as store:
+        with open_snapshots(workspace) as store:
             found = store.states(nodes.node_table("toy-1"), list(expected), nodes.state_record(1))
         cutoffs, counts, states = np.array([rows[:-3:-1] for rows in expected.values()]).T
         assert (cutoffs == found["rows"]["cutoff"].T).all()

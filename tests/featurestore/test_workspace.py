@@ -12,7 +12,7 @@ from fraudline_featurestore.files import cells
 from fraudline_featurestore.files.layouts import CANONICAL
 from fraudline_featurestore.keys import NO_KEY, Hasher, key_number, key_text
 from fraudline_featurestore.offline.intake import Reading
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -85,7 +85,7 @@ def test_a_later_format_is_refused(home):
         "PRAGMA user_version = 99"
     ).connection.close()
     with pytest.raises(WorkspaceError, match="format 99"):
-        LiveStore(Workspace(home))
+        open_live(Workspace(home))
     facts = home / "workspace.json"
     facts.write_text(json.dumps(json.loads(facts.read_text()) | {"format": 99}))
     with pytest.raises(WorkspaceError, match="format 99"):

@@ -9,36 +9,35 @@ from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.repository import Repository
 from fraudline_scoring.release import Release
+from fraudline_training.train import MODELS
 
 
-def test_configs_fit_tritons_schema_each_other_and_the_files(trained):
-    root = trained() / "model_repo"
+@pytest.mark.parametrize("model", MODELS)
+def test_configs_fit_tritons_schema_each_other_and_the_files(trained, model):
+    root = trained(model) / "model_repo"
     configs = {
         p.parent.name: text_format.Parse(p.read_text(), ModelConfig())
         for p in root.glob("*/config.pbtxt")
     }
-    assert all(
-        config.name == name and (root / name / "1").is_dir() for name, config in configs.items()
-    )
-    ensemble = configs["gcn_lgbm-1"]
+    for name, config in configs.items():
+        assert config.name == name and (root / name / "1").is_dir()
+        inputs = [torch.zeros(3, *tensor.dims) for tensor in config.input]
+        if config.backend == "pytorch":
+            output = torch.jit.load(root / name / "1/model.pt")(*inputs)
+            assert [*output.shape] == [3, *config.output[0].dims] and output.dtype == torch.float32
+        elif config.backend == "fil":
+            trees = lightgbm.Booster(model_file=root / name / "1/model.txt")
+            assert np.isfinite(trees.predict(inputs[0].numpy())).all()
+
+    ensemble = configs[f"{model}-1"]
     dims = {tensor.name: list(tensor.dims) for tensor in (*ensemble.input, *ensemble.output)}
     for step in ensemble.ensemble_scheduling.step:
         config = configs[step.model_name]
-        assert (
-            config.HasField("dynamic_batching") and config.max_batch_size == ensemble.max_batch_size
-        )
-        for tensors, names in ((config.input, step.input_map), (config.output, step.output_map)):
-            assert [list(tensor.dims) for tensor in tensors] == [
-                dims[names[t.name]] for t in tensors
-            ]
-
-    network = torch.jit.load(root / "gcn_lgbm-1-gcn/1/model.pt")
-    features = network(
-        *(torch.zeros(3, *tensor.dims) for tensor in configs["gcn_lgbm-1-gcn"].input)
-    )
-    assert list(features.shape) == [3, *dims["features"]] and features.dtype == torch.float32
-    trees = lightgbm.Booster(model_file=root / "gcn_lgbm-1-trees/1/model.txt")
-    assert np.isfinite(trees.predict(features.numpy())).all()
+        assert config.HasField("dynamic_batching") and config.model_warmup
+        assert config.max_batch_size == ensemble.max_batch_size
+        assert all(dims[step.input_map[t.name]] == list(t.dims) for t in config.input)
+        (made,) = config.output
+        assert dims.setdefault(step.output_map[made.name], list(made.dims)) == list(made.dims)
 
 
 def test_releases_are_numbered_in_order(tmp_path):

@@ -11,19 +11,12 @@ import pytest
 from fraudline_cli.demo import running_gateway
 from fraudline_client import Client, FraudlineError
 from tests import world
-from tests.world import CUT, Bank, purchase
+from tests.world import CUT, Bank, eventually, purchase
 
 
 def fraudline(home, *arguments):
     command = [world.BIN / "fraudline", *map(str, arguments), "--home", home]
     return subprocess.run(command, capture_output=True, text=True)
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_scores_equal_backfills_through_a_stock_materialize_and_a_kill(home):

@@ -1,7 +1,6 @@
 """What operators do to a running gateway, and what goes wrong under one."""
 
 import resource
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.request import urlopen
 
@@ -17,9 +16,8 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.activation import activate, roll_back
 from fraudline_scoring.audit import audit
 from fraudline_scoring.lineup import changing_lineup
-from tests import world
-from tests.server.test_lifecycle import eventually
-from tests.world import Bank, purchase
+from tests import services, world
+from tests.world import Bank, eventually, purchase
 
 
 def test_releases_change_without_a_dropped_call(home, capfd):
@@ -72,8 +70,7 @@ def test_a_full_disk_gives_an_error_and_loses_nothing_answered(home):
 
 
 def test_a_backup_under_traffic_restores_whole_and_metrics_count_it(home, tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = services.free_port()
     monkeypatch.setenv("FRAUDLINE_METRICS_PORT", str(port))
 
     def metrics():
@@ -89,7 +86,7 @@ def test_a_backup_under_traffic_restores_whole_and_metrics_count_it(home, tmp_pa
         ThreadPoolExecutor(1) as pool,
     ):
         before = client.score_batch(rows[:100])
-        backing_up = pool.submit(back_up, Workspace(home), tmp_path / "backup")
+        backing_up = pool.submit(back_up, Workspace(home), tmp_path / "backup", clock())
         after = [client.score(**row) for row in rows[100:]]
         backing_up.result()
         client.score_batch([rows[0], purchase(amount=None)])

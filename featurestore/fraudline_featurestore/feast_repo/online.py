@@ -1,4 +1,4 @@
-"""The embedded online store: Feast's SDK reads the very rows that the gateway does."""
+"""The online store, on SQLite or Redis: Feast's SDK reads the very rows that the gateway does."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -19,9 +19,9 @@ from fraudline_featurestore.feast_repo.repository import workspace_of
 from fraudline_featurestore.kernels import cards, merchants, profiles
 from fraudline_featurestore.kernels.calendar import as_datetime
 from fraudline_featurestore.keys import key_number
-from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
+from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS
 from fraudline_featurestore.store.nodes import NODE_VIEW
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -30,7 +30,10 @@ class LiveSqliteOnlineStoreConfig(SqliteOnlineStoreConfig):
 
 
 class LiveSqliteOnlineStore(SqliteOnlineStore):
-    """Views that users add go to Feast's own SQLite file, the only one that teardown removes."""
+    """Views that users add go to Feast's own SQLite file, the only one that teardown removes.
+
+    Feast opens that file only for a class whose name ends as this one's does.
+    """
 
     def online_read(
         self,
@@ -71,9 +74,9 @@ class LiveSqliteOnlineStore(SqliteOnlineStore):
 
 def _read(workspace: Workspace, view: str, keys: Sequence[int]) -> list[unpack.Row | None]:
     if view in PROFILE_VIEWS:
-        with SnapshotStore(workspace) as store, store.reading():
+        with open_snapshots(workspace) as store, store.reading():
             return list(map(unpack.profile, store.states(view, keys, profiles.PROFILE)))
-    with LiveStore(workspace) as live, live.reading():
+    with open_live(workspace) as live, live.reading():
         if LIVE_VIEWS[view] == "card":
             return list(map(unpack.card_history, live.states(CARDS, keys, cards.CARD)))
         frauds = (np.frombuffer(packed, merchants.FRAUD) for packed in live.values(FRAUDS, keys))

@@ -8,12 +8,13 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from fraudline_featurestore.feast_repo.unpack import Row
 from fraudline_featurestore.keys import key_number
 from fraudline_featurestore.store import nodes
+from fraudline_featurestore.store.opening import open_snapshots
 from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.workspace import Workspace
 
 
 def read_nodes(workspace: Workspace, entity_keys: Sequence[EntityKey]) -> list[Row | None]:
-    with SnapshotStore(workspace) as store, store.reading():
+    with open_snapshots(workspace) as store, store.reading():
         return [_latest(store, key) for key in entity_keys]
 
 

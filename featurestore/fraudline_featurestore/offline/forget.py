@@ -1,5 +1,6 @@
 """Removes transactions from history and live state, as if they had never come."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from fraudline_featurestore.events import pack_batch
 from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.store import history
 from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.store.reports import withdraw_labels
 from fraudline_featurestore.store.views import Arrival
 from fraudline_featurestore.workspace import Workspace
@@ -24,7 +26,7 @@ def forget(workspace: Workspace, condition: str, now: int) -> int:
     It works beside a gateway. If it is killed, running it again ends it. The snapshots still
     hold what was removed, and must be taken afresh.
     """
-    with workspace.database(alone=True) as db, LiveStore(workspace) as live:
+    with workspace.database(alone=True) as db, open_live(workspace) as live:
         history.drain(workspace, live, now)
         with workspace.lock("drain"):
             history.attach(db, workspace, live)
@@ -35,8 +37,7 @@ def forget(workspace: Workspace, condition: str, now: int) -> int:
             )
             oldest_first = db.execute("FROM doomed ORDER BY event_time, seq")
             for batch in oldest_first.to_arrow_reader(_ROWS_A_COMMIT):
-                with live.writing():
-                    _forget_live(workspace, live, batch)
+                live.atomically(partial(_forget_live, workspace, live, batch))
         # Labels may have been reported up to the moment that an id was forgotten.
         history.drain(workspace, live, now)
         with workspace.lock("drain"):

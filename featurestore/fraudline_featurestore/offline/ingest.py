@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 
@@ -22,6 +23,7 @@ from fraudline_featurestore.progress import Progress
 from fraudline_featurestore.sql import Database, one_row
 from fraudline_featurestore.store import history
 from fraudline_featurestore.store.live import Kind, LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.store.reports import Outcome, commit_labels
 from fraudline_featurestore.store.views import Arrival
 from fraudline_featurestore.workspace import Workspace
@@ -39,8 +41,8 @@ class Loaded:
     timeless: int = 0
     """Labels without a known time."""
 
-    def commit_labels(self, live: LiveStore, labels: list[Label], now: int) -> None:
-        self.labels.update(commit_labels(live, labels, now))
+    def count_labels(self, labels: list[Label], outcomes: list[Outcome]) -> None:
+        self.labels.update(outcomes)
         self.timeless += sum(label.known_time is None for label in labels)
 
 
@@ -78,13 +80,17 @@ def ingest_rows(db: Database, workspace: Workspace, now: int, progress: Progress
     )
     query = 'FROM rows WHERE error IS NULL ORDER BY event_time, "row"'
     columns = workspace.facts.fields.columns
-    with LiveStore(workspace) as live:
+
+    def commit(rows: pa.RecordBatch, labels: list[Label]) -> tuple[int, list[Outcome]]:
+        added = _commit_transactions(live, workspace.calendar, rows, now)
+        return added, commit_labels(live, labels, now)
+
+    with open_live(workspace) as live:
         for batch in _commits(db, workspace, live, query, now):
             rows = batch.select([name for name in columns.names if name in batch.schema.names])
             labels = labels_in(batch)
-            with live.writing():
-                added = _commit_transactions(live, workspace.calendar, rows, now)
-                loaded.commit_labels(live, labels, now)
+            added, outcomes = live.atomically(partial(commit, rows, labels))
+            loaded.count_labels(labels, outcomes)
             loaded.added += added
             loaded.repeated += len(batch) - added
             advance(len(batch))
@@ -95,12 +101,16 @@ def ingest_reports(db: Database, workspace: Workspace, now: int) -> Loaded:
     """Commits the good staged `reports`, in file order."""
     loaded = Loaded()
     query = 'FROM reports WHERE error IS NULL ORDER BY "row"'
-    with LiveStore(workspace) as live:
+    with open_live(workspace) as live:
         for batch in _commits(db, workspace, live, query, now):
             labels = labels_in(batch)
-            with live.writing():
-                loaded.commit_labels(live, labels, now)
+            loaded.count_labels(labels, live.atomically(partial(commit_labels, live, labels, now)))
     return loaded
+
+
+def rows_a_commit(workspace: Workspace) -> int:
+    """With no gateway. Redis answers nobody else while it runs a commit."""
+    return _ROWS_ALONE // 10 if workspace.settings.redis_url else _ROWS_ALONE
 
 
 def _commits(
@@ -108,7 +118,7 @@ def _commits(
 ) -> Iterator[pa.RecordBatch]:
     """The query's rows, in pieces of the size of one commit. Drains the journal as it fills."""
     for number, batch in enumerate(db.execute(query).to_arrow_reader(_ROWS_ALONE), 1):
-        size = _ROWS_BESIDE_GATEWAY if workspace.is_served() else _ROWS_ALONE
+        size = _ROWS_BESIDE_GATEWAY if workspace.is_served() else rows_a_commit(workspace)
         for start in range(0, len(batch), size):
             yield batch.slice(start, size)
         if number % 4 == 0:

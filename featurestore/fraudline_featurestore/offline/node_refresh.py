@@ -11,8 +11,8 @@ from fraudline_featurestore.offline.nodes import NodeStep, roll
 from fraudline_featurestore.offline.stream import CHUNK_ROWS
 from fraudline_featurestore.sql import Database
 from fraudline_featurestore.store import history, nodes
-from fraudline_featurestore.store.live import LiveStore
-from fraudline_featurestore.store.snapshots import Mark, SnapshotStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
+from fraudline_featurestore.store.snapshots import Mark
 from fraudline_featurestore.workspace import Workspace
 
 NODE_COLUMNS = pa.schema(
@@ -41,8 +41,8 @@ def refresh_nodes(
     with (
         workspace.lock("refresh"),
         workspace.database() as db,
-        LiveStore(workspace) as live,
-        SnapshotStore(workspace) as store,
+        open_live(workspace) as live,
+        open_snapshots(workspace) as store,
     ):
         old = store.node_mark(release)
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))

@@ -10,8 +10,8 @@ from fraudline_featurestore.keys import NO_KEY, Entity, key_text
 from fraudline_featurestore.offline.stream import CHUNK_ROWS, by_key
 from fraudline_featurestore.sql import Database
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
-from fraudline_featurestore.store.snapshots import Mark, SnapshotStore, profile_view
+from fraudline_featurestore.store.opening import open_live, open_snapshots
+from fraudline_featurestore.store.snapshots import Mark, profile_view
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -33,13 +33,15 @@ def refresh(
     with (
         workspace.lock("refresh"),
         workspace.database() as db,
-        LiveStore(workspace) as live,
-        SnapshotStore(workspace) as store,
+        open_live(workspace) as live,
+        open_snapshots(workspace) as store,
     ):
         old = store.mark(entity)
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))
-        new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
         view, columns = profile_view(entity), profile_columns(entity)
+        # A store that was rebuilt has lost count of the parts.
+        numbers = [int(part.stem) for part in history.parts(workspace, view) if afresh]
+        new = Mark(max([old.refreshes, *numbers]) + 1, cutoff, history.attach(db, workspace, live))
         with store.writing():
             if afresh:
                 store.clear(view)

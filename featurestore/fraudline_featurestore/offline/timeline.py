@@ -6,7 +6,7 @@ from fraudline_featurestore.fields import Fields
 from fraudline_featurestore.inputs import caller_name
 from fraudline_featurestore.sql import Database, literal, name, one_row
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 
 OTHER_CONTENT = "transaction_id is already taken by a transaction with other content"
@@ -44,7 +44,7 @@ def merge(db: Database, workspace: Workspace) -> None:
     `timeline` has each transaction once, and `verdicts` each label report once. `placed` is
     `rows` with the `seq` of each row's transaction. A row that reuses an id gets an error.
     """
-    with LiveStore(workspace) as live:
+    with open_live(workspace) as live:
         last = history.attach(db, workspace, live)
     fields = workspace.facts.fields
     db.execute(

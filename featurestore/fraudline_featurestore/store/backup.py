@@ -10,17 +10,24 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from fraudline_featurestore.errors import InvalidInputError, WorkspaceError
+from fraudline_featurestore.store import history
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 
 _LISTING = "backup.txt"
 _PASSING = shutil.ignore_patterns("*.lock", ".*.tmp*", "*-wal", "*-shm", "__pycache__")
 
 
-def back_up(workspace: Workspace, target: Path) -> None:
-    """It holds every answer given before it began, and the hashing key if that is in a file."""
+def back_up(workspace: Workspace, target: Path, now: int) -> None:
+    """It holds every answer given before it began, and the hashing key if that is in a file.
+
+    State in Redis is not copied: it is drained first, and can be rebuilt from history.
+    """
     if target.resolve().is_relative_to(workspace.home):
         raise InvalidInputError("A backup cannot lie inside the workspace.")
-    workspace.facts  # noqa: B018 (raises if there is no workspace)
+    if in_redis := workspace.facts.redis_prefix is not None:
+        with open_live(workspace) as live:
+            history.drain(workspace, live, now)
     with ExitStack() as stack:
         copy = stack.enter_context(_new_folder(target))
         # These jobs change files and a store together. Scoring only writes to its store.
@@ -37,6 +44,8 @@ def back_up(workspace: Workspace, target: Path) -> None:
         shutil.copytree(
             workspace.home, copy, ignore=skipped, copy_function=_copy, dirs_exist_ok=True
         )
+        if in_redis:
+            Workspace(copy).keep_state_in(None)
         (copy / _LISTING).write_text(_listing(copy), "utf-8")
 
 

@@ -23,10 +23,9 @@ _EXPIRED_AT_ONCE = 500
 
 def bulk_entry(kind: Kind, rows: pa.RecordBatch, after_seq: int, now: int) -> Entry:
     """A journal entry that numbers `rows` from just after `after_seq`."""
-    numbered = _with_seq(rows, np.arange(1, len(rows) + 1) + after_seq)
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, numbered.schema) as stream:
-        stream.write(numbered)
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write(rows)
     return Entry(after_seq + len(rows), kind, now, sink.getvalue().to_pybytes())
 
 
@@ -109,7 +108,7 @@ def _tables(
     entries: list[Entry], fields: Fields, *, with_decisions: bool = True
 ) -> dict[str, pa.Table]:
     def bulk(kind: Kind, first: pa.Table) -> pa.Table:
-        rest = [pa.ipc.open_stream(e.payload).read_all() for e in entries if e.kind == kind]
+        rest = [_bulk_rows(entry) for entry in entries if entry.kind == kind]
         return pa.concat_tables([first, *rest], promote_options="default").combine_chunks()
 
     answered = [entry for entry in entries if entry.kind == Kind.DECISION]
@@ -123,6 +122,11 @@ def _tables(
     if with_decisions:
         tables["decisions"] = _with_seq(decisions.decisions_table(records), seqs)
     return tables
+
+
+def _bulk_rows(entry: Entry) -> pa.Table:
+    rows = pa.ipc.open_stream(entry.payload).read_all()
+    return _with_seq(rows, np.arange(entry.seq - len(rows), entry.seq) + 1)
 
 
 def _with_seq(rows: pa.Table, seqs: Iterable[int]) -> pa.Table:

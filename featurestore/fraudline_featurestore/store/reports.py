@@ -46,7 +46,7 @@ def apply_labels(live: LiveStore, labels: Sequence[Label]) -> list[Outcome]:
             changed[id_] = [*reports, report]
             if (label.is_fraud or reports) and known.merchant != NO_KEY:
                 at_merchant[known.merchant][id_] = known
-    live.put_reports((_encode(reports), id_) for id_, reports in changed.items())
+    live.put_reports({id_: _encode(reports) for id_, reports in changed.items()})
     for merchant, transactions in at_merchant.items():
         old: list[Spell] = []
         new: list[Spell] = []

@@ -35,7 +35,7 @@ class Arrival:
         self._local = calendar.local(self._times)
         self._cutoffs = calendar.cutoffs(self._local)
         merchant_keys = events["merchant"].tolist()
-        self._pairs = zip(card_keys, merchant_keys, strict=True)
+        self._pairs = list(zip(card_keys, merchant_keys, strict=True))
         self._card_keys, self._card_slots = _slots(card_keys)
         self._merchant_keys, self._merchant_slots = _slots(merchant_keys)
 

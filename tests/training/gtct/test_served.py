@@ -19,7 +19,8 @@ from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.keys import ENTITIES, key_text
 from fraudline_featurestore.offline.refresh import refresh
 from fraudline_featurestore.settings import Settings
-from fraudline_featurestore.store.snapshots import Mark, SnapshotStore
+from fraudline_featurestore.store.opening import open_snapshots
+from fraudline_featurestore.store.snapshots import Mark
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.placement import placement_of
 from fraudline_training.gtct.graph import STATE_WIDTH
@@ -87,7 +88,7 @@ def test_states_that_are_behind_or_gone_are_marked(bank):
 
 
 def test_a_release_without_states_gives_an_error_and_no_score(bank):
-    with SnapshotStore(bank.workspace) as store, store.writing():
+    with open_snapshots(bank.workspace) as store, store.writing():
         store.put_node_mark(RELEASE, Mark())
     with pytest.raises(WorkspaceError, match="fraudline refresh"):
         bank.score([purchase()])

@@ -4,17 +4,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
 
 from fraudline_featurestore.durable import FileLock
 from fraudline_featurestore.errors import StorageError
-from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.store.tables import Tables
 from fraudline_featurestore.workspace import FORMAT, check_format
 
 
-class SharedFile:
+class SharedFile(Tables):
     """One connection, for one thread at a time."""
 
     def __init__(self, path: Path, tables: Sequence[str]) -> None:
@@ -31,19 +28,12 @@ class SharedFile:
         self._run("PRAGMA cache_size = -200000")
         self._run("PRAGMA journal_size_limit = 67108864")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._db.close()
         self._writer.close()
 
     @contextmanager
     def writing(self, *, keep: bool = True) -> Iterator[None]:
-        """All that is written inside is on disk when this ends, or none of it is."""
         with self._writer:
             try:
                 self._run("BEGIN IMMEDIATE")
@@ -57,7 +47,6 @@ class SharedFile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """All that is read inside is of one moment."""
         self._run("BEGIN")
         try:
             yield
@@ -65,12 +54,10 @@ class SharedFile:
             self._run("COMMIT")
 
     def values(self, table: str, keys: Sequence[int]) -> list[bytes]:
-        """Empty for a key that has none."""
         query, run = f"SELECT value FROM {table} WHERE key = ?", self._run
         return [row[0] if (row := run(query, (key,)).fetchone()) else b"" for key in keys]
 
     def put_values(self, table: str, keys: Sequence[int], values: Sequence[bytes]) -> None:
-        """An empty value removes its key."""
         self._db.executemany(
             f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
             zip(keys, values, strict=True),
@@ -83,19 +70,8 @@ class SharedFile:
         self._run(f"DELETE FROM {table}")
 
     def scrub_log(self) -> None:
-        """Empties the write-ahead log, which keeps old versions of pages."""
         with self._writer:
             self._run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-
-    def states(self, table: str, keys: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        """One writable record for each key, all zeros if the key is new."""
-        return unpacked(self.values(table, keys), dtype)
-
-    def put_states(self, table: str, keys: Sequence[int], states: Array) -> None:
-        # Most keys fill little of their record, so its trailing zeros are not stored.
-        raw, size = states.tobytes(), states.itemsize
-        values = [raw[start : start + size].rstrip(b"\0") for start in range(0, len(raw), size)]
-        self.put_values(table, keys, values)
 
     def _version(self) -> int:
         return int(self._run("PRAGMA user_version").fetchone()[0])
@@ -111,8 +87,3 @@ class SharedFile:
 
 def keyed(table: str) -> str:
     return f"{table} (key INTEGER PRIMARY KEY, value BLOB NOT NULL)"
-
-
-def unpacked(values: Sequence[bytes], dtype: np.dtype[Any]) -> Array:
-    size = dtype.itemsize
-    return np.frombuffer(bytearray().join([value.ljust(size, b"\0") for value in values]), dtype)

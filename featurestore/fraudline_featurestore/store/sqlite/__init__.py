@@ -1,0 +1,1 @@
+"""The embedded stores: two SQLite files in the workspace."""
