@@ -21,7 +21,7 @@ TOOLS = ROOT / ".tools/mlserver"
 def install():
     """In a virtual environment of its own, as it pins older libraries."""
     if not (TOOLS / "bin/mlserver").exists():
-        venv.create(TOOLS, with_pip=True)
+        venv.create(TOOLS, with_pip=True, upgrade_deps=True)
         wanted = "mlserver==1.7.1", "mlserver-lightgbm==1.7.1"
         subprocess.run([TOOLS / "bin/pip", "install", "--quiet", *wanted], check=True)
 

@@ -23,7 +23,9 @@ Duration = Annotated[timedelta, BeforeValidator(_duration), Field(ge=timedelta(0
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FRAUDLINE_", extra="forbid", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="FRAUDLINE_", extra="forbid", frozen=True, use_attribute_docstrings=True
+    )
 
     hash_key: SecretStr | None = Field(None, min_length=16)
     """The secret that card and merchant ids are hashed with. Without it, `hash.key` is used."""

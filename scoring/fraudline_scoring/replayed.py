@@ -52,7 +52,7 @@ def score_targets(
         columns = [seqs, scores, verdicts, pa.array(texts, pa.string())]
         return pa.table(columns, ["seq", "score", "verdict", "reasons"])
 
-    # The model runs on one frame while the next is replayed. What feeds trees is too small to share.
+    # The model runs on one frame while the next is replayed. Trees gain nothing by threads.
     threads = 1 if release.runtime.forest else torch.get_num_threads()
     with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,)) as pool:
         jobs = (pool.submit(scored, *framed) for framed in target_frames(db, workspace, release))
