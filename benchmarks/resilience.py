@@ -12,6 +12,7 @@ import grpc
 import numpy as np
 
 from benchmarks import traffic as send
+from benchmarks.flood import flood
 from benchmarks.processes import peak_gigabytes, timed
 from benchmarks.speed_calls import compare_latency
 from benchmarks.speed_state import BIN, on_new_cards
@@ -74,31 +75,32 @@ def kills(traffic, home):
 
 
 def overload(traffic, home):
-    """Also in calls of 16 rows, as a client on the same cores cannot send Scores that fast."""
-    rows = 16
+    def batches(calls):
+        return [pb.ScoreBatchRequest(transactions=traffic.take(16)) for _ in range(calls)]
 
-    def requests(calls):
-        return [pb.ScoreBatchRequest(transactions=traffic.take(rows)) for _ in range(calls)]
-
-    with running_gateway(home) as (address, process), send.stub_for(address) as stub:
-        for method, make, title in (
-            (stub.ScoreBatch, requests, f"ScoreBatch of {rows}"),
-            (stub.Score, traffic.requests, "Score"),
-        ):
-            capacity = send.in_flight(method, make(1_500))
-            waiting, memory = make(int(3 * capacity * 6)), [peak_gigabytes(process.pid, "VmRSS")]
-            start = time.perf_counter()
-            seconds = send.open_loop(method, waiting, 3 * capacity, since_sent=True)
-            offered = len(waiting) / (time.perf_counter() - start)
+    for title, make, setting in (
+        ("ScoreBatch of 16", batches, ""),
+        ("Score", traffic.requests, ""),
+        ("Score", traffic.requests, "max_queued_calls = 48"),
+    ):
+        (home / "fraudline.toml").write_text(setting)
+        with running_gateway(home) as (address, process), send.stub_for(address) as stub:
+            method = title.split()[0]
+            capacity = send.in_flight(getattr(stub, method), make(2_000))
+            # With a cheaper client than grpcio's, the gateway may take more.
+            probe = flood(address, method, make(int(3 * capacity)), 3 * capacity)
+            seconds = np.nanmax(probe + np.linspace(0, 1, len(probe)))
+            capacity = max(capacity, np.isfinite(probe).sum() / seconds)
+            requests, memory = make(int(3 * capacity * 6)), [peak_gigabytes(process.pid, "VmRSS")]
+            seconds = flood(address, method, requests, 3 * capacity)
             memory.append(peak_gigabytes(process.pid, "VmRSS"))
-            steady = seconds[len(seconds) // 6 :]
-            print(
-                f"{title}: capacity {capacity:,.0f}/s, offered {offered:,.0f}/s. After the first "
-                f"sixth, {np.isnan(steady).mean():.0%} shed, and the rest in "
-                f"{send.percentiles(steady[~np.isnan(steady)])} ms. "
-                f"Memory {memory[0]:.2f} to {memory[1]:.2f} GB",
-                flush=True,
-            )
+        tails = [round(1e3 * np.nanpercentile(some, 99)) for some in np.array_split(seconds, 6)]
+        print(
+            f"{title} {setting}: at 3 x {capacity:,.0f}/s, {np.isnan(seconds).mean():.0%} shed. "
+            f"The others' p99 in each second: {tails} ms. "
+            f"Memory {memory[0]:.2f} to {memory[1]:.2f} GB",
+            flush=True,
+        )
 
 
 def beside_backfill(traffic, home):

@@ -1,11 +1,12 @@
 """Real-shaped traffic for a trained workspace, and ways to send it."""
 
+import os
 import shutil
 import tempfile
 import threading
 from contextlib import contextmanager
 from functools import partial
-from itertools import count, islice
+from itertools import count, cycle, islice
 from pathlib import Path
 from time import perf_counter, sleep
 
@@ -19,16 +20,16 @@ from fraudline_proto.scoring_pb2_grpc import ScoringStub
 
 
 class Traffic:
-    """Sparkov's test period in time order. Each transaction is handed out once."""
+    """Sparkov's test period in time order. Each transaction gets an id of its own."""
 
     def __init__(self, path):
         raw, rows = PROTOCOLS["sparkov"].read(path)
         self.table = raw[rows.later].sort_values("trans_date_trans_time")
-        self._rows, self._ids = self.table.itertuples(), count()
+        self._rows, self._ids = cycle(self.table.itertuples()), count()
 
     def rewind(self):
         """For a fresh copy of the workspace."""
-        self._rows = self.table.itertuples()
+        self._rows = cycle(self.table.itertuples())
 
     def requests(self, rows, model=""):
         return [pb.ScoreRequest(transaction=t, model=model) for t in self.take(rows)]
@@ -54,7 +55,9 @@ class Traffic:
 def copy_of(home):
     """Beside the original, so that commits go to the same disk."""
     with tempfile.TemporaryDirectory(dir=home.resolve().parent) as folder:
-        yield Path(shutil.copytree(home, Path(folder) / "home"))
+        copy = shutil.copytree(home, Path(folder) / "home")
+        os.sync()
+        yield Path(copy)
 
 
 @contextmanager
@@ -81,7 +84,7 @@ def one_by_one(method, requests):
     return seconds
 
 
-def open_loop(method, requests, rate, since_sent=False):
+def open_loop(method, requests, rate):
     """Each call's seconds from when it was due, whatever the others do. NaN if it failed."""
     seconds, ended = np.full(len(requests), np.nan), threading.Semaphore(0)
 
@@ -94,8 +97,7 @@ def open_loop(method, requests, rate, since_sent=False):
     for number, request in enumerate(requests):
         if (wait := (due := start + number / rate) - perf_counter()) > 0:
             sleep(wait)
-        began = perf_counter() if since_sent else due
-        method.future(request).add_done_callback(partial(note, number, began))
+        method.future(request).add_done_callback(partial(note, number, due))
     for _ in requests:
         ended.acquire()
     return seconds

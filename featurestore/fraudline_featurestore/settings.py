@@ -43,6 +43,8 @@ class Settings(BaseSettings):
     """The age beyond which `fraudline prune` removes transactions."""
     max_waiting_calls: int = Field(64, ge=1)
     """Once calls have queued for half a second on end, those beyond this many are shed."""
+    max_queued_calls: int = Field(1_000, ge=1)
+    """Calls that gRPC may hold before the gateway has seen them. It cancels any more."""
     tls_cert: Path | None = None
     """The gateway's certificate chain, in PEM. Paths are relative to the workspace."""
     tls_key: Path | None = None

@@ -8,7 +8,7 @@ batch stays open for as long as calls keep coming, and a lone call waits for not
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from fraudline_featurestore.errors import OverloadedError
 from fraudline_scoring.live import Answer, Request
@@ -23,9 +23,11 @@ URGENT_ROWS = 32
 _MOST_BULK_ROWS = 16_384
 _ROWS_A_CALL = 3
 """gRPC spends as long on a call as the model does on this many rows."""
-_HANDOVER = 350e-6
-"""gRPC hands over a call that was waiting within this. A caller's round trip takes longer."""
-_OPEN, _OPEN_UNDER_PRESSURE = 4e-3, 25e-3
+_HANDOVER = 250e-6
+"""The loop idles less than this before gRPC hands over a call that was waiting."""
+_EMPTY_TURN = 50e-6
+"""A turn of the loop that takes longer than this did some work."""
+_OPEN, _OPEN_UNDER_PRESSURE = 4e-3, 20e-3
 _BURST = 0.5
 """Calls that come without a pause for longer than this are no burst, but a standing queue."""
 _MOST_DOUBT = 1_024
@@ -46,7 +48,8 @@ class Batcher:
         self._doubt = self._unheeded = 0
         self._opened = self._arrived = self._committed = self._shed = -_BURST
         self._last_urgent = -_ALONE
-        self._calm = perf_counter()
+        self._calm = self._looked = perf_counter()
+        self._worked = 0.0
 
     def submit(self, requests: Sequence[Request]) -> Answers:
         """For a call that an authorization waits on. It may be scored before this returns."""
@@ -92,7 +95,7 @@ class Batcher:
         if len(self._urgent) + len(self._bulk) > 1:
             return False
         self._opened = self._arrived
-        if self._opened - self._committed < _HANDOVER:
+        if self._opened - self._committed - (thread_time() - self._worked) < _HANDOVER:
             self._unheeded += 1
             self._crowded |= self._unheeded > self._doubt
         elif not self._crowded:
@@ -101,6 +104,9 @@ class Batcher:
 
     def _flush(self) -> None:
         now = perf_counter()
+        if now - self._looked > _EMPTY_TURN:
+            self._arrived = now
+        self._looked = now
         if paused := now - self._arrived > _HANDOVER:
             self._calm = now
         # Under pressure, take in all that gRPC holds: only then can the excess be seen and shed.
@@ -115,6 +121,7 @@ class Batcher:
             # Behind bulk work, calls have had time to pile up.
             self._crowded = calls > 1 or heavy
             self._opened = self._arrived = self._committed = perf_counter()
+            self._worked = thread_time()
         if self._urgent or self._bulk:
             self._loop.call_soon(self._flush)
 

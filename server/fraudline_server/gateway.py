@@ -56,9 +56,14 @@ async def _serve(
     metrics = Metrics(workspace)
     desk, backfills = Desk(workspace, serving, metrics, triton), BackfillRelay(workspace.home)
     worker = access.listener.worker
-    # By default a second server would share the port in silence, and take half of the calls.
-    reuse = "grpc.so_reuseport", int(worker is not None)
-    server = aio.server(options=[reuse, ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)])
+    options = {
+        # By default a second server would share the port in silence, and take half of the calls.
+        "grpc.so_reuseport": int(worker is not None),
+        "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+        "grpc.server.max_pending_requests": workspace.settings.max_queued_calls,
+        "grpc.server.max_pending_requests_hard_limit": workspace.settings.max_queued_calls,
+    }
+    server = aio.server(options=list(options.items()))
     probe = health.aio.HealthServicer()
     add_ScoringServicer_to_server(Scoring(desk, backfills, access, metrics), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)

@@ -17,6 +17,7 @@ def clock(monkeypatch):
         return now[0]
 
     monkeypatch.setattr(module, "perf_counter", read)
+    monkeypatch.setattr(module, "thread_time", lambda: 0.0)
     return now
 
 
