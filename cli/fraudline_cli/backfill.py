@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fraudline_cli import options
+from fraudline_cli import options, remote
 from fraudline_cli.console import say, showing_progress
-from fraudline_featurestore.errors import FraudlineError, InvalidInputError, NotFoundError
+from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.progress import Advance, Progress
 
 if TYPE_CHECKING:
@@ -32,12 +32,10 @@ class _Job:
 def backfill(
     files: options.Files,
     out: Annotated[Path, typer.Option(help="A .parquet, .csv, .tsv or .jsonl file to write.")],
-    target: Annotated[
-        str | None, typer.Option(help="A gateway's HOST:PORT. By default this process scores.")
-    ] = None,
-    tls_ca: Annotated[Path | None, typer.Option(help="The gateway's authority, in PEM.")] = None,
-    tls_cert: Annotated[Path | None, typer.Option(help="Your certificate, in PEM.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its private key, in PEM.")] = None,
+    target: remote.Target = None,
+    tls_ca: remote.TlsCa = None,
+    tls_cert: remote.TlsCert = None,
+    tls_key: remote.TlsKey = None,
     model: options.Model = None,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add each alert's reasons.")] = False,
     schema: options.Schema = None,
@@ -53,9 +51,7 @@ def backfill(
     check_output(out)
     if out.resolve() in (file.resolve() for file in files):
         raise InvalidInputError(f"--out {out} would replace an input file.")
-    if (tls_cert is None) != (tls_key is None):
-        raise InvalidInputError("--tls-cert and --tls-key go together.")
-    reading, pems = options.reading(schema, label_delay), [tls_ca, tls_cert, tls_key]
+    reading, pems = options.reading(schema, label_delay), remote.pems(tls_ca, tls_cert, tls_key)
     with (
         open_files(files, encoding=encoding, sheet=sheet) as reader,
         showing_progress() as progress,
@@ -98,8 +94,7 @@ def _in_process(job: _Job, home: Path) -> "Backfilled":
     return done
 
 
-def _through_gateway(job: _Job, target: str, pems: list[Path | None]) -> "BackfillSummary":
-    import fraudline_client
+def _through_gateway(job: _Job, target: str, pems: remote.Pems) -> "BackfillSummary":
     from fraudline_featurestore.files.output import write_scores
 
     summaries: list[BackfillSummary] = []
@@ -110,20 +105,15 @@ def _through_gateway(job: _Job, target: str, pems: list[Path | None]) -> "Backfi
         advance(done - before)
         stages[stage] = done, advance
 
-    try:
-        credentials = fraudline_client.tls(*pems) if any(pems) else None
-        with fraudline_client.Client(target, credentials=credentials) as client:
-            batches = client.backfill_batches(
-                job.reader,
-                model=job.model,
-                schema=job.reading.schema or "",
-                label_delay=job.reading.label_delay,
-                reasons=job.reasons,
-                on_progress=on_progress,
-                on_summary=summaries.append,
-            )
-            write_scores(batches, job.out)
-    except fraudline_client.FraudlineError as error:
-        kinds = {"INVALID_ARGUMENT": InvalidInputError, "NOT_FOUND": NotFoundError}
-        raise kinds.get(error.code().name, FraudlineError)(f"{target}: {error}") from None
+    with remote.connected(target, pems) as client:
+        batches = client.backfill_batches(
+            job.reader,
+            model=job.model,
+            schema=job.reading.schema or "",
+            label_delay=job.reading.label_delay,
+            reasons=job.reasons,
+            on_progress=on_progress,
+            on_summary=summaries.append,
+        )
+        write_scores(batches, job.out)
     return summaries[0]

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from fraudline_cli import backfill, demo, history, records, releases, serve, train, watching
+from fraudline_cli import (
+    backfill,
+    demo,
+    evaluate,
+    explain,
+    history,
+    records,
+    releases,
+    serve,
+    train,
+    watching,
+)
 from fraudline_cli.console import complain
 from fraudline_featurestore import errors
 
@@ -24,6 +35,8 @@ for command in (
     backfill.backfill,
     history.refresh,
     releases.thresholds,
+    evaluate.evaluate,
+    explain.explain,
     history.schema,
     releases.releases,
     releases.activate,

@@ -11,7 +11,7 @@ import grpc
 
 from fraudline_client import transactions as sent
 from fraudline_client.backfill import BackfillOptions, Exchange
-from fraudline_client.channel import DEFAULT_TARGET, DEFAULT_TIMEOUT, OPTIONS
+from fraudline_client.channel import DEFAULT_TARGET, DEFAULT_TIMEOUT, EXPLAIN_TIMEOUT, OPTIONS
 from fraudline_client.results import FraudlineError, Result, Translating, outcome, result
 from fraudline_client.transactions import Label, Transaction
 from fraudline_proto import scoring_pb2 as pb
@@ -128,6 +128,13 @@ class AsyncClient:
         request = pb.GetDecisionRequest(transaction_id=transaction_id)
         with Translating():
             return await self._stub.GetDecision(request, timeout=self._timeout)
+
+    async def explain(
+        self, transaction_id: str, *, timeout: float = EXPLAIN_TIMEOUT
+    ) -> pb.ExplainResponse:
+        request = pb.ExplainRequest(transaction_id=transaction_id)
+        with Translating():
+            return await self._stub.Explain(request, timeout=timeout)
 
     async def _zone(self, model: str) -> tzinfo:
         self._known_zone = self._known_zone or ZoneInfo((await self.get_model(model)).time_zone)

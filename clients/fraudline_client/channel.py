@@ -10,8 +10,10 @@ from fraudline_proto.limits import MAX_MESSAGE_BYTES
 
 DEFAULT_TARGET = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 10.0
+EXPLAIN_TIMEOUT = 120.0
+"""An explanation yields to all other work, and may have to wait for its worker to start."""
 
-_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision")
+_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision", "Explain")
 _SERVICE_CONFIG = {
     "methodConfig": [
         {

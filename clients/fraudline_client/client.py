@@ -11,7 +11,7 @@ import grpc
 
 from fraudline_client import transactions as sent
 from fraudline_client.backfill import BackfillOptions, Exchange
-from fraudline_client.channel import DEFAULT_TARGET, DEFAULT_TIMEOUT, OPTIONS
+from fraudline_client.channel import DEFAULT_TARGET, DEFAULT_TIMEOUT, EXPLAIN_TIMEOUT, OPTIONS
 from fraudline_client.results import FraudlineError, Result, Translating, outcome, result
 from fraudline_client.transactions import Label, Transaction
 from fraudline_proto import scoring_pb2 as pb
@@ -122,6 +122,14 @@ class Client:
         request = pb.GetDecisionRequest(transaction_id=transaction_id)
         with Translating():
             return self._stub.GetDecision(request, timeout=self._timeout)
+
+    def explain(
+        self, transaction_id: str, *, timeout: float = EXPLAIN_TIMEOUT
+    ) -> pb.ExplainResponse:
+        """A decision's SHAP values, its card's timeline, and the model's weights over that."""
+        request = pb.ExplainRequest(transaction_id=transaction_id)
+        with Translating():
+            return self._stub.Explain(request, timeout=timeout)
 
     def _zone(self, model: str) -> tzinfo:
         self._known_zone = self._known_zone or ZoneInfo(self.get_model(model).time_zone)

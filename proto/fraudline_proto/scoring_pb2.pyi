@@ -40,6 +40,37 @@ DECISION_REVIEW: Decision.ValueType  # 2
 DECISION_DECLINE: Decision.ValueType  # 3
 Global___Decision: _TypeAlias = Decision  # noqa: Y015
 
+class _AttributionMethod:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AttributionMethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AttributionMethod.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ATTRIBUTION_METHOD_UNSPECIFIED: _AttributionMethod.ValueType  # 0
+    """The release offers no attributions."""
+    ATTRIBUTION_METHOD_TREE_SHAP: _AttributionMethod.ValueType  # 1
+    """Exact SHAP values of the trees."""
+    ATTRIBUTION_METHOD_SAMPLED_SHAP: _AttributionMethod.ValueType  # 2
+    """SHAP values against a usual transaction, from seeded random orders of the features. The
+    dimensions of an embedding enter together, and share their value equally.
+    """
+    ATTRIBUTION_METHOD_RELEASE: _AttributionMethod.ValueType  # 3
+    """The release's own attributions, as for an alert's reasons. They need not add up."""
+
+class AttributionMethod(_AttributionMethod, metaclass=_AttributionMethodEnumTypeWrapper): ...
+
+ATTRIBUTION_METHOD_UNSPECIFIED: AttributionMethod.ValueType  # 0
+"""The release offers no attributions."""
+ATTRIBUTION_METHOD_TREE_SHAP: AttributionMethod.ValueType  # 1
+"""Exact SHAP values of the trees."""
+ATTRIBUTION_METHOD_SAMPLED_SHAP: AttributionMethod.ValueType  # 2
+"""SHAP values against a usual transaction, from seeded random orders of the features. The
+dimensions of an embedding enter together, and share their value equally.
+"""
+ATTRIBUTION_METHOD_RELEASE: AttributionMethod.ValueType  # 3
+"""The release's own attributions, as for an alert's reasons. They need not add up."""
+Global___AttributionMethod: _TypeAlias = AttributionMethod  # noqa: Y015
+
 @_typing.final
 class Transaction(_message.Message):
     """One authorization attempt. GetModel says which of the optional fields a release requires."""
@@ -813,3 +844,222 @@ class GetDecisionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetDecisionResponse: _TypeAlias = GetDecisionResponse  # noqa: Y015
+
+@_typing.final
+class ExplainRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRANSACTION_ID_FIELD_NUMBER: _builtins.int
+    transaction_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        transaction_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["transaction_id", b"transaction_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
+
+@_typing.final
+class Contribution(_message.Message):
+    """What one input of the model's last step did to the score."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOG_ODDS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    feature: _builtins.str
+    value: _builtins.float
+    """Unset if it was missing."""
+    log_odds: _builtins.float
+    """Added to the log-odds of the score."""
+    @_builtins.property
+    def reason(self) -> Global___Note:
+        """What an alert says when this feature raises its score."""
+
+    def __init__(
+        self,
+        *,
+        feature: _builtins.str = ...,
+        value: _builtins.float | None = ...,
+        log_odds: _builtins.float = ...,
+        reason: Global___Note | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "reason", b"reason", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "feature", b"feature", "log_odds", b"log_odds", "reason", b"reason", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Contribution: _TypeAlias = Contribution  # noqa: Y015
+
+@_typing.final
+class TimelineEvent(_message.Message):
+    """A transaction of the card."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRANSACTION_FIELD_NUMBER: _builtins.int
+    IS_FRAUD_FIELD_NUMBER: _builtins.int
+    ATTENTION_FIELD_NUMBER: _builtins.int
+    is_fraud: _builtins.bool
+    """Its latest label today. Unset if it has none."""
+    attention: _builtins.float
+    """A sequence network's attention to it, through all layers. The timeline's sum to 1."""
+    @_builtins.property
+    def transaction(self) -> Global___Transaction:
+        """Its core fields. `merchant_id` holds the key."""
+
+    def __init__(
+        self,
+        *,
+        transaction: Global___Transaction | None = ...,
+        is_fraud: _builtins.bool | None = ...,
+        attention: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_attention", b"_attention", "_is_fraud", b"_is_fraud", "attention", b"attention", "is_fraud", b"is_fraud", "transaction", b"transaction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attention", b"_attention", "_is_fraud", b"_is_fraud", "attention", b"attention", "is_fraud", b"is_fraud", "transaction", b"transaction"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__attention: _TypeAlias = _typing.Literal["attention"]  # noqa: Y015
+    _WhichOneofArgType__attention: _TypeAlias = _typing.Literal["_attention", b"_attention"]  # noqa: Y015
+    _WhichOneofReturnType__is_fraud: _TypeAlias = _typing.Literal["is_fraud"]  # noqa: Y015
+    _WhichOneofArgType__is_fraud: _TypeAlias = _typing.Literal["_is_fraud", b"_is_fraud"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attention) -> _WhichOneofReturnType__attention | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__is_fraud) -> _WhichOneofReturnType__is_fraud | None: ...
+
+Global___TimelineEvent: _TypeAlias = TimelineEvent  # noqa: Y015
+
+@_typing.final
+class GraphEdge(_message.Message):
+    """An edge of the time-kernel graph that the two GCN layers read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    TIME_SCALE_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    """Positions in the timeline. They are equal for a self-loop."""
+    target: _builtins.int
+    weight: _builtins.float
+    """Its entry in the normalised adjacency matrix."""
+    @_builtins.property
+    def time_scale(self) -> _duration_pb2.Duration:
+        """The time scale of the relation that it belongs to."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        target: _builtins.int = ...,
+        time_scale: _duration_pb2.Duration | None = ...,
+        weight: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time_scale", b"time_scale"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["source", b"source", "target", b"target", "time_scale", b"time_scale", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GraphEdge: _TypeAlias = GraphEdge  # noqa: Y015
+
+@_typing.final
+class Neighbour(_message.Message):
+    """An account that the card paid lately."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MERCHANT_ID_FIELD_NUMBER: _builtins.int
+    ATTENTION_FIELD_NUMBER: _builtins.int
+    merchant_id: _builtins.str
+    """Its key."""
+    attention: _builtins.float
+    """The graph encoder's attention to it. The neighbours' sum to 1."""
+    def __init__(
+        self,
+        *,
+        merchant_id: _builtins.str = ...,
+        attention: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attention", b"attention", "merchant_id", b"merchant_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Neighbour: _TypeAlias = Neighbour  # noqa: Y015
+
+@_typing.final
+class ExplainResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORD_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    BASE_LOG_ODDS_FIELD_NUMBER: _builtins.int
+    CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    TIMELINE_FIELD_NUMBER: _builtins.int
+    EDGES_FIELD_NUMBER: _builtins.int
+    NEIGHBOURS_FIELD_NUMBER: _builtins.int
+    TIMELINE_DIFFERS_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
+    method: Global___AttributionMethod.ValueType
+    base_log_odds: _builtins.float
+    """With SHAP values: this and the contributions add up to the log-odds of the score."""
+    timeline_differs: _builtins.bool
+    """The timeline does not give the recorded features: the context was partial, or history was
+    pruned since. Its edges and attention are then approximate; the contributions still hold.
+    """
+    time_zone: _builtins.str
+    """The workspace's IANA zone."""
+    @_builtins.property
+    def record(self) -> Global___GetDecisionResponse: ...
+    @_builtins.property
+    def contributions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Contribution]:
+        """One for each feature, largest in size first."""
+
+    @_builtins.property
+    def timeline(self) -> _containers.RepeatedCompositeFieldContainer[Global___TimelineEvent]:
+        """The card's transactions that the decision could read, oldest first. It ends with its own."""
+
+    @_builtins.property
+    def edges(self) -> _containers.RepeatedCompositeFieldContainer[Global___GraphEdge]:
+        """For a release with a GCN."""
+
+    @_builtins.property
+    def neighbours(self) -> _containers.RepeatedCompositeFieldContainer[Global___Neighbour]:
+        """For a release with graph attention. The first is the transaction's own merchant."""
+
+    def __init__(
+        self,
+        *,
+        record: Global___GetDecisionResponse | None = ...,
+        method: Global___AttributionMethod.ValueType = ...,
+        base_log_odds: _builtins.float | None = ...,
+        contributions: _abc.Iterable[Global___Contribution] | None = ...,
+        timeline: _abc.Iterable[Global___TimelineEvent] | None = ...,
+        edges: _abc.Iterable[Global___GraphEdge] | None = ...,
+        neighbours: _abc.Iterable[Global___Neighbour] | None = ...,
+        timeline_differs: _builtins.bool = ...,
+        time_zone: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_log_odds", b"_base_log_odds", "base_log_odds", b"base_log_odds", "record", b"record"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_log_odds", b"_base_log_odds", "base_log_odds", b"base_log_odds", "contributions", b"contributions", "edges", b"edges", "method", b"method", "neighbours", b"neighbours", "record", b"record", "time_zone", b"time_zone", "timeline", b"timeline", "timeline_differs", b"timeline_differs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_log_odds: _TypeAlias = _typing.Literal["base_log_odds"]  # noqa: Y015
+    _WhichOneofArgType__base_log_odds: _TypeAlias = _typing.Literal["_base_log_odds", b"_base_log_odds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_log_odds) -> _WhichOneofReturnType__base_log_odds | None: ...
+
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015

@@ -73,6 +73,11 @@ class ScoringStub:
                 request_serializer=fraudline_dot_v1_dot_scoring__pb2.GetDecisionRequest.SerializeToString,
                 response_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetDecisionResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/fraudline.v1.Scoring/Explain',
+                request_serializer=fraudline_dot_v1_dot_scoring__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=fraudline_dot_v1_dot_scoring__pb2.ExplainResponse.FromString,
+                _registered_method=True)
 
 
 class ScoringServicer:
@@ -131,6 +136,14 @@ class ScoringServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """Gives the whole account of any decision that history holds. It runs at low priority, and the
+        first call after a start takes some seconds more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ScoringServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -168,6 +181,11 @@ def add_ScoringServicer_to_server(servicer, server):
                     servicer.GetDecision,
                     request_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetDecisionRequest.FromString,
                     response_serializer=fraudline_dot_v1_dot_scoring__pb2.GetDecisionResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=fraudline_dot_v1_dot_scoring__pb2.ExplainRequest.FromString,
+                    response_serializer=fraudline_dot_v1_dot_scoring__pb2.ExplainResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -363,6 +381,33 @@ class Scoring:
             '/fraudline.v1.Scoring/GetDecision',
             fraudline_dot_v1_dot_scoring__pb2.GetDecisionRequest.SerializeToString,
             fraudline_dot_v1_dot_scoring__pb2.GetDecisionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fraudline.v1.Scoring/Explain',
+            fraudline_dot_v1_dot_scoring__pb2.ExplainRequest.SerializeToString,
+            fraudline_dot_v1_dot_scoring__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

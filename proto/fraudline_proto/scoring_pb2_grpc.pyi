@@ -51,6 +51,10 @@ class ScoringStub:
     """Describes a model's active release."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]
     """Returns the record of an answer given within the retry window."""
+    Explain: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.ExplainRequest, _scoring_pb2.ExplainResponse]
+    """Gives the whole account of any decision that history holds. It runs at low priority, and the
+    first call after a start takes some seconds more.
+    """
 
 @_typing.type_check_only
 class ScoringAsyncStub(ScoringStub):
@@ -75,6 +79,10 @@ class ScoringAsyncStub(ScoringStub):
     """Describes a model's active release."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]  # type: ignore[assignment]
     """Returns the record of an answer given within the retry window."""
+    Explain: _aio.UnaryUnaryMultiCallable[_scoring_pb2.ExplainRequest, _scoring_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Gives the whole account of any decision that history holds. It runs at low priority, and the
+    first call after a start takes some seconds more.
+    """
 
 class ScoringServicer(metaclass=_abc_1.ABCMeta):
     """Scores card transactions for fraud.
@@ -138,5 +146,15 @@ class ScoringServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_scoring_pb2.GetDecisionResponse, _abc.Awaitable[_scoring_pb2.GetDecisionResponse]]:
         """Returns the record of an answer given within the retry window."""
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _scoring_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scoring_pb2.ExplainResponse, _abc.Awaitable[_scoring_pb2.ExplainResponse]]:
+        """Gives the whole account of any decision that history holds. It runs at low priority, and the
+        first call after a start takes some seconds more.
+        """
 
 def add_ScoringServicer_to_server(servicer: ScoringServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

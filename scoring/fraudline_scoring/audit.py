@@ -46,6 +46,19 @@ def attach_decisions(db: Database, workspace: Workspace, now: int) -> bool:
     return bool(answers)
 
 
+def add_horizon(db: Database, seq: int = 0) -> None:
+    """Ends `timeline` and `verdicts` at the `seq` in the new table `horizon`.
+
+    A decision saw only what was committed before it, whatever time a later commit bears.
+    """
+    db.execute(f"CREATE TABLE horizon AS SELECT {seq}::BIGINT AS seq")
+    for view in ("timeline", "verdicts"):
+        db.execute(
+            f"""ALTER VIEW {view} RENAME TO whole_{view};
+            CREATE VIEW {view} AS FROM whole_{view} WHERE seq <= (FROM horizon)"""
+        )
+
+
 def audit(workspace: Workspace, sample: int, now: int, transaction_id: str | None = None) -> Audit:
     with workspace.database() as db, LiveStore(workspace) as live:
         if not attach_decisions(db, workspace, now):
@@ -57,13 +70,7 @@ def audit(workspace: Workspace, sample: int, now: int, transaction_id: str | Non
                 WHERE coalesce(transaction_id = ?, true) ORDER BY random() LIMIT {sample})""",
             [transaction_id],
         )
-        # A decision saw only what was committed before it, whatever time a later commit bears.
-        for view in ("timeline", "verdicts"):
-            db.execute(
-                f"""ALTER VIEW {view} RENAME TO whole_{view};
-                CREATE TABLE IF NOT EXISTS horizon AS SELECT 0::BIGINT AS seq;
-                CREATE VIEW {view} AS FROM whole_{view} WHERE seq <= (FROM horizon)"""
-            )
+        add_horizon(db)
         differences = []
         for (name,) in db.execute("SELECT DISTINCT release FROM drawn").fetchall():
             model = Model.of(Release(workspace, name), Budgets())

@@ -28,11 +28,11 @@ class Reasons:
             members = self._members[group]
             strongest = members[contributions[members].argmax()]
             feature = self._features[strongest]
-            notes.append((feature.reason, _worded(feature, float(values[strongest]))))
+            notes.append((feature.reason, worded(feature, float(values[strongest]))))
         return tuple(notes)
 
 
-def _worded(feature: Attribution, value: float) -> str:
+def worded(feature: Attribution, value: float) -> str:
     if isnan(value):
         return f"Nothing on record for {feature.name}"
     return feature.text.format(value=f"{value:,.2f}".removesuffix(".00"))

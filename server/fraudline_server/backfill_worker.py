@@ -1,16 +1,7 @@
-"""A process that runs a gateway's backfills, one after another, at low priority."""
+"""The worker that runs a gateway's backfills."""
 
-import os
-import signal
-import sys
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
-from typing import BinaryIO
-
-if __name__ == "__main__":
-    # Before the imports below: they are slow, and threads that they start keep their priority.
-    os.nice(19)
 
 import pyarrow as pa
 
@@ -18,34 +9,20 @@ from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.kernels.calendar import clock
 from fraudline_featurestore.offline.intake import Reading
 from fraudline_featurestore.progress import Advance
-from fraudline_featurestore.workspace import Workspace
 from fraudline_proto import scoring_pb2 as pb
 from fraudline_proto.arrow import from_stream, to_stream
 from fraudline_scoring.backfill import backfill
 from fraudline_scoring.serving import Serving
-from fraudline_server.frames import HEADER, Kind, frame
-from fraudline_server.logs import configure_logs
-from fraudline_server.status import status_of
+from fraudline_server.worker import Worker
 
 _LONGEST_DELAY_SECONDS = 36_500 * 86_400
 
 
-class Worker:
-    def __init__(self, workspace: Workspace, source: BinaryIO, sink: BinaryIO) -> None:
-        self._workspace, self._source, self._sink = workspace, source, sink
-        self._serving: Serving | None = None
-        self._fault: Exception | None = None
+class BackfillWorker(Worker):
+    _serving: Serving | None = None
 
-    def run(self) -> None:
-        """Until the gateway goes, or a job fails and leaves the rest of its input in the pipe."""
-        try:
-            while True:
-                self._job(self._requests())
-                self._send(Kind.END)
-        except Exception as error:
-            self._send(Kind.ERROR, status_of(self._fault or error).SerializeToString())
-
-    def _job(self, requests: Iterator[pb.BackfillRequest]) -> None:
+    def _job(self, messages: Iterator[bytes]) -> None:
+        requests = map(pb.BackfillRequest.FromString, messages)
         if (first := next(requests, None)) is None:
             raise InvalidInputError("the call sent no arrow_stream")
         if not 0 <= first.label_delay.seconds <= _LONGEST_DELAY_SECONDS:
@@ -90,14 +67,6 @@ class Worker:
 
         return pa.RecordBatchReader.from_batches(first.schema, batches())
 
-    def _requests(self) -> Iterator[pb.BackfillRequest]:
-        while len(header := self._source.read(HEADER.size)) == HEADER.size:
-            kind, size = HEADER.unpack(header)
-            if kind == Kind.END:
-                return
-            yield pb.BackfillRequest.FromString(self._source.read(size))
-        sys.exit()
-
     def _progress(self, stage: str, total: int | None) -> Advance:
         progress = pb.BackfillProgress(stage=stage, total_count=total or 0)
 
@@ -108,16 +77,6 @@ class Worker:
         advance(0)
         return advance
 
-    def _reply(self, response: pb.BackfillResponse) -> None:
-        self._send(Kind.MESSAGE, response.SerializeToString())
-
-    def _send(self, kind: Kind, content: bytes = b"") -> None:
-        try:
-            self._sink.write(frame(kind, content))
-            self._sink.flush()
-        except BrokenPipeError:
-            sys.exit()
-
 
 def _table(content: bytes) -> pa.Table:
     try:
@@ -126,12 +85,3 @@ def _table(content: bytes) -> pa.Table:
     except (pa.ArrowException, OSError):
         raise InvalidInputError("arrow_stream is not a whole, valid Arrow IPC stream") from None
     return table
-
-
-if __name__ == "__main__":
-    configure_logs()
-    # As an exception, so that the scratch folder is removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    Worker(Workspace(Path(sys.argv[1])), sys.stdin.buffer, replies).run()

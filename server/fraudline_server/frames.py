@@ -1,4 +1,4 @@
-"""The frames in which a gateway and its backfill worker pass messages over pipes."""
+"""The frames in which a gateway and its workers pass messages over pipes."""
 
 import struct
 from enum import IntEnum
@@ -11,6 +11,9 @@ class Kind(IntEnum):
     MESSAGE = 1
     END = 2
     ERROR = 3
+    """The worker ends after it."""
+    REFUSAL = 4
+    """An error after which the worker is ready for the next job."""
 
 
 def frame(kind: Kind, content: bytes = b"") -> bytes:

@@ -16,10 +16,11 @@ from fraudline_scoring.door import check_transaction_id
 from fraudline_scoring.live import Answer
 from fraudline_server import convert
 from fraudline_server.access import Access, Right
-from fraudline_server.backfill_relay import BackfillRelay, WorkerError
+from fraudline_server.backfill_relay import BackfillRelay
 from fraudline_server.batcher import MOST_ROWS, Answers
 from fraudline_server.desk import Desk
 from fraudline_server.metrics import Metrics
+from fraudline_server.relay import WorkerError
 from fraudline_server.status import CODE_BY_NUMBER, status_of
 
 Context = aio.ServicerContext[Any, Any]
@@ -27,9 +28,9 @@ Context = aio.ServicerContext[Any, Any]
 
 class Scoring:
     def __init__(
-        self, desk: Desk, backfills: BackfillRelay, access: Access, metrics: Metrics
+        self, desk: Desk, workers: BackfillRelay, access: Access, metrics: Metrics
     ) -> None:
-        self._desk, self._backfills = desk, backfills
+        self._desk, self._workers = desk, workers
         self._access, self._metrics = access, metrics
 
     async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
@@ -98,7 +99,7 @@ class Scoring:
     ) -> AsyncIterator[pb.BackfillResponse]:
         try:
             self._let_in(context, "score")
-            async with self._backfills.run(requests) as responses:
+            async with self._workers.backfills.run(requests) as responses:
                 async for response in responses:
                     yield response
         except Exception as error:
@@ -140,6 +141,14 @@ class Scoring:
             self._let_in(context, "admin")
             decision = self._desk.scorer.decision(check_transaction_id(request.transaction_id))
             return convert.decision_record(decision, self._desk.serving.manifest(decision.release))
+        except Exception as error:
+            await self._abort(context, error)
+
+    async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
+        try:
+            self._let_in(context, "admin")
+            check_transaction_id(request.transaction_id)
+            return await self._workers.explanations.ask(request)
         except Exception as error:
             await self._abort(context, error)
 

@@ -39,7 +39,7 @@ def choose_targets(
     db: Database, candidates: str, maturity: Maturity | None, most_genuine: int, seed: int
 ) -> Targets:
     """Makes the table `targets` from the `candidates` query over `timeline`."""
-    _label(db, candidates, maturity)
+    label_rows(db, candidates, maturity)
     rows, labelled, frauds, first, last = one_row(
         db,
         """SELECT count(*), count(is_fraud), count(*) FILTER (is_fraud),
@@ -71,7 +71,8 @@ def choose_targets(
     return Targets(labelled, frauds, rows - labelled, sum(n for (n,) in groups), *times)
 
 
-def _label(db: Database, candidates: str, maturity: Maturity | None) -> None:
+def label_rows(db: Database, candidates: str, maturity: Maturity | None) -> None:
+    """Makes the table `labelled (seq, card, time, is_fraud)`. An unknown label is null."""
     db.execute(
         f"""CREATE TABLE labelled AS SELECT seq, card, epoch_us(event_time) AS time, is_fraud
         FROM ({candidates}) LEFT JOIN (

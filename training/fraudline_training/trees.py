@@ -7,6 +7,7 @@ import numpy as np
 
 from fraudline_featurestore.kernels.compiled import Array
 from fraudline_featurestore.progress import Progress
+from fraudline_training import curves
 from fraudline_training.examples import Examples
 
 MOST_TREES = 400
@@ -41,12 +42,21 @@ def fit_trees(
         parameters |= _GRADIENT_SAMPLING
     every_row = lightgbm.Dataset(features, examples.is_fraud, params=parameters)
     fitted, validation = (
-        np.flatnonzero(examples.validation == side).tolist() for side in (False, True)
+        every_row.subset(np.flatnonzero(examples.validation == side).tolist())
+        for side in (False, True)
     )
+    watched = {"validation": validation} | ({"training": fitted} if curves.are_recorded() else {})
+
+    def note(state: lightgbm.callback.CallbackEnv) -> None:
+        advance(1)
+        for rows, _, loss, *_ in state.evaluation_result_list or ():
+            curves.note(rows, state.iteration + 1, loss)
+
     return lightgbm.train(
         parameters,
-        every_row.subset(fitted),
+        fitted,
         MOST_TREES,
-        valid_sets=[every_row.subset(validation)],
-        callbacks=[lambda _: advance(1), lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        valid_sets=list(watched.values()),
+        valid_names=list(watched),
+        callbacks=[note, lightgbm.early_stopping(_PATIENCE, verbose=False)],
     )

@@ -29,12 +29,17 @@ class PaddedAttention(nn.Module):
 
     def forward(self, centre: Tensor, neighbours: Tensor, edges: Tensor, there: Tensor) -> Tensor:
         """[B, C], [B, K, N], [B, K, E] and a [B, K] mask with one true at least, to [B, D]."""
+        weights, messages = self.weigh(centre, neighbours, edges, there)
+        return (weights.unsqueeze(3) * messages).sum(1).flatten(1)
+
+    def weigh(
+        self, centre: Tensor, neighbours: Tensor, edges: Tensor, there: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each head's [B, K, H] weights, and the messages that they apply to."""
         messages = self.message(neighbours).view(there.size(0), there.size(1), self.heads, -1)
         logits = (messages * self.of_message).sum(3) + self.of_edge(edges)
         logits = functional.leaky_relu(logits + self.of_centre(centre).unsqueeze(1), 0.2)
-        weights = logits.masked_fill(~there.unsqueeze(2), float("-inf")).softmax(1)
-        out: Tensor = (weights.unsqueeze(3) * messages).sum(1).flatten(1)
-        return out
+        return logits.masked_fill(~there.unsqueeze(2), float("-inf")).softmax(1), messages
 
 
 class GraphEncoder(nn.Module):
@@ -59,16 +64,24 @@ class GraphEncoder(nn.Module):
 
     def forward(self, account: Tensor, around: Tensor, profile: Tensor) -> Tensor:
         """[B, D] accounts, their [B, K, ...] counterparties and the payee's profile, to [B, D]."""
+        nodes, edges, there = self._neighbourhood(around)
+        # The edge being scored also skips the attention, which could otherwise lose it.
+        payee = self.payee(torch.cat([nodes[:, 0], self.profile(profile)], dim=1))
+        return functional.elu(self.attention(account, nodes, edges, there) + payee)
+
+    def weights(self, account: Tensor, around: Tensor) -> Tensor:
+        """[B, K]: the heads' mean attention to each counterparty."""
+        nodes, edges, there = self._neighbourhood(around)
+        return self.attention.weigh(account, nodes, edges, there)[0].mean(2)
+
+    def _neighbourhood(self, around: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         edges = self.edge(around[:, :, : self.activity_at])
         live = self.activity(around[:, :, self.activity_at : self.state_at])
         stale = around[:, :, self.state_at :] @ self.of_state
         nodes = (self.node(torch.cat([live, edges], dim=2)) + stale).relu()
         is_payee = self.is_payee.expand(around.size(0), -1)
         edges = torch.cat([edges, is_payee.unsqueeze(2).to(edges.dtype)], dim=2)
-        there = (around[:, :, self.payments_at] > 0) | is_payee
-        # The edge being scored also skips the attention, which could otherwise lose it.
-        payee = self.payee(torch.cat([nodes[:, 0], self.profile(profile)], dim=1))
-        return functional.elu(self.attention(account, nodes, edges, there) + payee)
+        return nodes, edges, (around[:, :, self.payments_at] > 0) | is_payee
 
 
 class NoGraphEncoder(nn.Module):
@@ -76,3 +89,6 @@ class NoGraphEncoder(nn.Module):
 
     def forward(self, account: Tensor, around: Tensor, profile: Tensor) -> Tensor:
         return torch.zeros_like(account)
+
+    def weights(self, account: Tensor, around: Tensor) -> Tensor:
+        return torch.zeros_like(around[:, :, 0])

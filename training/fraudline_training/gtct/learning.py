@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fraudline_featurestore.kernels.compiled import Array
+from fraudline_training import curves
 from fraudline_training.gtct import contrast
 from fraudline_training.gtct.batches import STRIDE, Batch, Corpus, Curriculum, Stretches
 from fraudline_training.gtct.graph import STATE_WIDTH
@@ -79,6 +80,8 @@ class Learner:
             self._train_until(int(step), advance)
             logits = self.logits(corpus.validation)
             merit = _CRITERIA[recipe.criterion](is_fraud, logits, sample_weight=weight)
+            losses = np.logaddexp(0, np.where(is_fraud, -logits, logits))
+            curves.note("validation", self._done, np.average(losses, weights=weight))
             waited += 1
             # With few frauds, checks tie, and the later network has learned more.
             if merit >= best:
@@ -114,6 +117,8 @@ class Learner:
             self._optimiser.step()
             self._schedule.step()
             self._done += 1
+            if curves.are_recorded():
+                curves.note("training", self._done, loss.item())
             advance(1)
 
     def _loss(self, which: Array, batch: Batch, rows: Array) -> Tensor:

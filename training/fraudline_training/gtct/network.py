@@ -90,12 +90,21 @@ class Classifier(nn.Module):
 
     def embed(self, features: Tensor) -> Tensor:
         """z = MLP([g * account, (1 - g) * graph]), where g = sigmoid(W [account, graph])."""
-        account = self.behaviour(features) + features[:, self.temporal_at : self.around_at]
-        around = features[:, self.around_at :].reshape(features.size(0), self.neighbours, -1)
+        account, around = self._sides(features)
         graph = self.graph(account, around, features.index_select(1, self.profile_columns))
         gate = self.gate(torch.cat([account, graph], dim=1)).sigmoid()
         fused: Tensor = self.fuse(torch.cat([gate * account, (1 - gate) * graph], dim=1))
         return fused
+
+    @torch.jit.export
+    def attention(self, features: Tensor) -> Tensor:
+        """[B, K]: the graph encoder's attention to each counterparty."""
+        account, around = self._sides(features)
+        return self.graph.weights(account, around)
+
+    def _sides(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        account = self.behaviour(features) + features[:, self.temporal_at : self.around_at]
+        return account, features[:, self.around_at :].reshape(features.size(0), self.neighbours, -1)
 
     def logits(self, features: Tensor) -> Tensor:
         logits: Tensor = self.head(self.embed(features)).squeeze(1)

@@ -55,6 +55,15 @@ class DualChannelLayer(nn.Module):
         out: Tensor = states + self.feed_forward(states)
         return out
 
+    def flow(self, states: Tensor, gaps: Tensor) -> Tensor:
+        """[B, n, band + n]: the heads' mean attention, averaged with the residual connection."""
+        normed = self.norm(states)
+        query = self._split(self.query(normed[:, self.band :]))
+        key = self._split(self.key_value(normed).chunk(2, dim=2)[0])
+        logits: Tensor = query @ key.transpose(2, 3) / query.size(3) ** 0.5
+        weights = (logits + self._bias(gaps[:, self.band :, -self.band :])).softmax(3).mean(1)
+        return (weights + torch.eye(states.size(1), device=states.device)[self.band :]) / 2
+
     def _split(self, states: Tensor) -> Tensor:
         return states.reshape(states.size(0), states.size(1), self.heads, -1).transpose(1, 2)
 
@@ -105,18 +114,28 @@ class TemporalEncoder(nn.Module):
 
     def forward(self, sequence: Tensor) -> Tensor:
         """[B, LEAD + n, F] tokens to the [B, n, D] states of the last n."""
+        gaps = sequence[:, :, self.gaps_at :]
+        states = self.first(self._embedded(sequence), gaps)
+        out: Tensor = self.norm(self.second(states, gaps[:, self.first.band :]))
+        return out
+
+    @torch.jit.export
+    def attention(self, sequence: Tensor) -> Tensor:
+        """[B, LEAD + n]: the last event's attention to each, rolled out through both layers."""
+        states, gaps = self._embedded(sequence), sequence[:, :, self.gaps_at :]
+        second = self.second.flow(self.first(states, gaps), gaps[:, self.first.band :])
+        return (second @ self.first.flow(states, gaps))[:, -1]
+
+    def _embedded(self, sequence: Tensor) -> Tensor:
         amount = sequence[:, :, self.amount_at].unsqueeze(2)
         own = self.own(sequence.index_select(2, self.own_columns))
         is_high = (amount > self.high_amount).to(own.dtype)
-        states = (
+        states: Tensor = (
             self.event(torch.cat([self.amount(amount), own, is_high], dim=2))
             + self.category(sequence[:, :, self.category_at].long())
             + self.transition(sequence.index_select(2, self.transition_columns))
         )
-        gaps = sequence[:, :, self.gaps_at :]
-        states = self.first(states, gaps)
-        out: Tensor = self.norm(self.second(states, gaps[:, self.first.band :]))
-        return out
+        return states
 
 
 class NoTemporalEncoder(nn.Module):

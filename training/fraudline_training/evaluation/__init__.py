@@ -1,0 +1,1 @@
+"""Compares models on a later period than they were trained on."""
