@@ -37,6 +37,7 @@ def backfill(
     tls_cert: remote.TlsCert = None,
     tls_key: remote.TlsKey = None,
     model: options.Model = None,
+    hindsight: options.Hindsight = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add each alert's reasons.")] = False,
     schema: options.Schema = None,
     label_delay: options.LabelDelay = None,
@@ -47,10 +48,14 @@ def backfill(
     """Score a file point-in-time. No live state changes."""
     from fraudline_featurestore.files.output import check_output
     from fraudline_featurestore.files.sources import open_files
+    from fraudline_scoring.lineup import HINDSIGHT_MODEL
 
     check_output(out)
     if out.resolve() in (file.resolve() for file in files):
         raise InvalidInputError(f"--out {out} would replace an input file.")
+    if hindsight and model:
+        raise InvalidInputError("--hindsight names a model itself. Leave out --model.")
+    model = HINDSIGHT_MODEL if hindsight else model
     reading, pems = options.reading(schema, label_delay), remote.pems(tls_ca, tls_cert, tls_key)
     with (
         open_files(files, encoding=encoding, sheet=sheet) as reader,

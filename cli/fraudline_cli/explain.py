@@ -35,9 +35,7 @@ def explain(
         account = _in_process(home, transaction_id)
     write_explanation(account, out)
     answer = account.record.response
-    say(
-        f"{verdict_of(answer).capitalize()}, with a score of {answer.score:.4g} from {answer.release}."
-    )
+    say(f"{answer.release} said {verdict_of(answer)}, with a score of {answer.score:.4g}.")
     for reason in answer.reasons:
         say(f"  {reason.code}: {reason.text}")
     say(f"The whole account is in {out}.")

@@ -9,7 +9,7 @@ _OVER_BUDGET = 2
 
 def chosen(found: Evaluation) -> str:
     """The best of those that can be served, if there is any."""
-    servable = (name for name, result in found.models.items() if result.kind != "baseline")
+    servable = (n for n, result in found.models.items() if result.kind in ("model", "release"))
     return next(servable, found.best)
 
 
@@ -32,8 +32,13 @@ def findings(found: Evaluation) -> list[str]:
     if review.budget and review.false_positive_rate > _OVER_BUDGET * review.budget:
         said.append(
             f"Its review threshold was set for {budget(review.budget)} false positives and gave "
-            f"{percent(review.false_positive_rate, 2)}: the test period differs from the one before."
+            f"{percent(review.false_positive_rate, 2)}: the test differs from validation."
         )
+    said += [
+        f"{other} reads later transactions too, so it is for review and cannot Score."
+        for other, result in found.models.items()
+        if result.kind == "hindsight"
+    ]
     if frauds < _FEW_FRAUDS:
         said.append(f"With only {frauds} test frauds, go by the intervals more than the figures.")
     return said
@@ -53,9 +58,7 @@ def _rivals(found: Evaluation, name: str) -> list[str]:
     if name != found.best:
         behind = found.models[name].behind_best.value
         doubt = "which is within chance" if name in level else "which is more than chance"
-        return [
-            f"The baseline {found.best} leads it by {behind:.3f} in average precision, {doubt}."
-        ]
+        return [f"{found.best} leads it by {behind:.3f} in average precision, {doubt}."]
     if level:
         return [f"This test cannot tell it from {', '.join(level)}: its lead is within chance."]
     return ["Its lead over every other model is more than chance."] * bool(others)

@@ -59,7 +59,7 @@ def sit(exam: Exam, name: str, seed: int, progress: Progress) -> Entrant:
     order = db.execute("SELECT seq FROM scores ORDER BY rowid").fetchnumpy()["seq"].argsort()
     features = np.concatenate(release.seen)[order]
     return Entrant(
-        "release",
+        "hindsight" if release.spec.hindsight else "release",
         f"A release of {manifest.model}",
         np.asarray(scores),
         Points(manifest.operating_points, manifest.best_f1),

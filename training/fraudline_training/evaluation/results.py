@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-Kind = Literal["model", "baseline", "release"]
+Kind = Literal["model", "baseline", "release", "hindsight"]
+"""A `release` existed before the evaluation. One in `hindsight` reads later transactions too."""
 
 
 @dataclass(frozen=True)
