@@ -96,7 +96,7 @@ def _say_evaluation(found: "Evaluation") -> None:
 
     say("\n".join(findings(found)))
     say_table(
-        ["Model", "Average precision", "95% interval", "AUC", "F1", "Recall at review"],
+        ["Model", "AP", "95% interval", "AUC", "F1", "Flagged"],
         (
             [
                 name,

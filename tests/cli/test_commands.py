@@ -10,22 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fraudline_cli import tour
-from fraudline_cli.main import main
 from tests import world
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process. Gives its exit code and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["fraudline", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_help_loads_no_heavy_library():

@@ -64,6 +64,10 @@ def test_each_certificate_has_its_own_rights(home, pems):
                     key: StatusCode.OK if key in rights else StatusCode.PERMISSION_DENIED
                     for key in calls
                 }
+                # An empty id is refused before a worker has to start.
+                assert outcome(lambda: client.explain("")) == (
+                    StatusCode.INVALID_ARGUMENT if name == "ops" else StatusCode.PERMISSION_DENIED
+                )
         for credentials in (None, pems(), pems("forged")):
             with Client(address, credentials=credentials, timeout=0.5) as client:
                 assert outcome(client.get_model) in (

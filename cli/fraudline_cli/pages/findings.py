@@ -1,6 +1,6 @@
 """An evaluation in plain words, for the top of the report and for the terminal."""
 
-from fraudline_cli.pages.page import budget, number, percent
+from fraudline_cli.pages.page import budget, daily, percent
 from fraudline_training.evaluation.results import Evaluation
 
 _FEW_FRAUDS = 50
@@ -21,11 +21,11 @@ def findings(found: Evaluation) -> list[str]:
         subject = name
     else:
         subject = f"{name} is the best model{' that can be served' * (name != found.best)}. It"
-    money = f"{review.amount_stopped:,.0f} of the {tested.fraud_amount:,.0f} that they took"
+    money = f"{review.amount_stopped:,.0f} of their {tested.fraud_amount:,.0f} in money"
     said = [
         f"{subject} flags {review.true_positives:,} of {frauds:,} frauds "
         f"({percent(review.recall)}) and stops {money}, "
-        f"for {number(review.false_alerts_a_day)} false alerts a day.",
+        f"for {daily(review.false_alerts_a_day)} false alerts a day.",
         _declines(found, name),
         *_rivals(found, name),
     ]
@@ -48,7 +48,7 @@ def _declines(found: Evaluation, name: str) -> str:
     decline = found.models[name].metrics.decline
     return (
         f"It declines {decline.true_positives:,} of those frauds outright, along with "
-        f"{number(decline.false_alerts_a_day)} genuine transactions a day. The rest go to review."
+        f"{daily(decline.false_alerts_a_day)} genuine transactions a day. The rest go to review."
     )
 
 

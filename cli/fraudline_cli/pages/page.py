@@ -67,6 +67,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def daily(count: float) -> str:
+    return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+
+
 def write_page(template: str, path: Path, zone: str, **values: object) -> None:
     def moment(time: datetime, pattern: str = "%Y-%m-%d %H:%M") -> str:
         return time.astimezone(ZoneInfo(zone)).strftime(pattern)
@@ -82,6 +86,7 @@ def write_page(template: str, path: Path, zone: str, **values: object) -> None:
         percent=percent,
         budget=budget,
         number=number,
+        daily=daily,
         moment=moment,
         whole="{:,.0f}".format,
         money="{:,.2f}".format,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from fraudline_cli.pages.page import BLUE, GREY, RED, budget, canvas, inlined
 from fraudline_training.evaluation.results import EmbeddingMap, Evaluation, Line
@@ -59,6 +59,7 @@ class Figures:
             colour = GREY if rows == "training" else self.colours[name]
             axes.plot(*line, color=colour, label=rows, marker="." if len(line[0]) < 20 else "")
         axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda loss, _: f"{loss:g}"))
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.legend()
