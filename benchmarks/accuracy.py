@@ -16,13 +16,13 @@ from benchmarks.protocols import PROTOCOLS, measure
 from fraudline_cli.demo import running_gateway
 from fraudline_client import Client
 from fraudline_featurestore.files.sources import open_files
-from fraudline_featurestore.kernels import merchants, tabular
 from fraudline_featurestore.kernels.calendar import clock
 from fraudline_featurestore.offline.replay import replay
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.serving import Serving
 from fraudline_training.calibration import operating_points
+from fraudline_training.evaluation.baselines import is_aggregate
 from fraudline_training.material import Files, gather
 from fraudline_training.train import prepare
 from fraudline_training.trees import fit_trees
@@ -57,8 +57,7 @@ def ablate(path, protocol, workspace, release, rows):
 
     names = np.array([feature.name for feature in release.manifest.features])
     graph = np.char.startswith(names, "gcn_")
-    past = (*tabular.FEATURES[len(tabular.OWN) :], *merchants.FEATURES)
-    aggregates = np.isin(names, [feature.name for feature in past])
+    aggregates = is_aggregate(release.manifest.features)
     for name, kept in {
         "without the GCN": ~graph,
         "GCN, no aggregates": ~aggregates,

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score, f1_score, roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from fraudline_featurestore.files.layouts import LAYOUTS
+from fraudline_training.evaluation.bootstrap import Ranking, estimate
+from fraudline_training.evaluation.metrics import STRICT_RATE, card_precision, outcome
+from fraudline_training.evaluation.rows import Rows, first_frauds
 
 
 def every_later_row(rows, until):
@@ -49,26 +52,24 @@ PROTOCOLS = {
 }
 
 
+def metric_rows(rows):
+    """A table of time, card and label, as the product's metrics take it."""
+    time = rows.time.to_numpy("datetime64[us]").astype(np.int64)
+    card, is_fraud = pd.factorize(rows.card)[0], rows.is_fraud.to_numpy()
+    blank = np.zeros(len(rows))
+    return Rows(time, card, blank, blank, is_fraud, first_frauds(card, time, is_fraud))
+
+
 def measure(rows, scores, threshold):
     """`rows` are the tested ones. `threshold` was chosen on validation data."""
-    rates, _, cuts = roc_curve(rows.is_fraud, scores, drop_intermediate=False)
-    frauds = rows.assign(score=scores)[rows.is_fraud].sort_values("time")
-    first = frauds[~(frauds.groupby("card").time.diff() < pd.Timedelta(days=3))]
+    rows = metric_rows(rows)
+    first = estimate(Ranking(rows, scores).recall(rows.is_first, STRICT_RATE))
     return {
         "AP": average_precision_score(rows.is_fraud, scores),
         "AUC": roc_auc_score(rows.is_fraud, scores),
-        "F1": f1_score(rows.is_fraud, scores >= threshold),
-        "first frauds at 0.1% FP": (first.score >= cuts[rates <= 0.001][-1]).mean(),
-        "card precision@100": card_precision(rows.assign(score=scores)),
+        "F1": outcome(rows, scores, threshold).f1,
+        "first frauds at 0.1% FP": first.value,
+        "95% interval from": first.low,
+        "to": first.high,
+        "card precision@100": card_precision(rows, scores),
     }
-
-
-def card_precision(rows, k=100):
-    """The daily mean, with the cards caught on earlier days removed."""
-    caught, shares = set(), []
-    for _, day in rows.groupby(rows.time.dt.floor("D")):
-        cards = day[~day.card.isin(caught)].groupby("card")[["score", "is_fraud"]].max()
-        top = cards.nlargest(k, "score")
-        caught.update(top.index[top.is_fraud])
-        shares.append(top.is_fraud.sum() / k)
-    return np.mean(shares)

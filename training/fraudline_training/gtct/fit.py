@@ -40,10 +40,13 @@ def recipe_of(settings: Settings) -> Recipe:
     )
 
 
-def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
+def fit(
+    lesson: Lesson, seed: int, progress: Progress, recipe: Recipe | None = None
+) -> tuple[Fitted, Lesson]:
     """Also returns the validation rows as the release takes them, to calibrate it on."""
     workspace, examples = lesson.workspace, lesson.examples
-    recipe, device = recipe_of(workspace.settings), placement_of(workspace.settings).device
+    recipe = recipe or recipe_of(workspace.settings)
+    device = placement_of(workspace.settings).device
     spec, labelled = with_few_labels(lesson, workspace.settings.network_label_share, seed)
     has_states = recipe.temporal and recipe.graph
     graph = AccountGraph(neighbours=NEIGHBOURS, state_width=STATE_WIDTH * has_states)
