@@ -1,5 +1,6 @@
 """Turns a model's attributions into the few reasons that an alert carries."""
 
+import re
 from collections.abc import Sequence
 from math import isnan
 
@@ -34,5 +35,14 @@ class Reasons:
 
 def worded(feature: Attribution, value: float) -> str:
     if isnan(value):
-        return f"Nothing on record for {feature.name}"
+        return _absence(feature)
     return feature.text.format(value=f"{value:,.2f}".removesuffix(".00"))
+
+
+def _absence(feature: Attribution) -> str:
+    """A feature's text would tell of something that is not there."""
+    if re.fullmatch(r"\w+_\d+h", feature.name):
+        return f"No earlier purchase in the past {feature.text.rpartition('in the past ')[2]}"
+    if re.fullmatch(r"\w+_\d_back", feature.name):
+        return "Few or no earlier purchases on this card"
+    return f"Nothing on record for {feature.name.rpartition('.')[2].replace('_', ' ')}"

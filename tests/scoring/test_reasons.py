@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fraudline_featurestore.kernels import tabular
 from fraudline_model_repo.manifest import Attribution
-from fraudline_scoring.reasons import Reasons
+from fraudline_scoring.reasons import Reasons, worded
 from fraudline_scoring.release import Thresholds
 from fraudline_training.train import MODELS
 from tests import world
 from tests.world import CUT, Bank, purchase
 
-OF_THE_PAST = {"VELOCITY", "RECENT_SPENDING", "RECENT_PURCHASES", "RECENT_PATTERN"}
+OF_THE_PAST = ("VELOCITY", "RECENT_SPENDING", "RECENT_PURCHASES", "RECENT_PATTERN")
 
 
 @pytest.fixture(params=["gcn_lgbm", "gtct"])
@@ -42,13 +43,15 @@ def test_without_the_reported_frauds_the_merchant_is_no_reason(bank):
     assert "MERCHANT_FRAUD" not in codes(before) + codes(after)
 
 
-def test_without_the_spree_the_cards_past_is_not_the_first_reason(bank):
+def test_without_the_spree_the_cards_recent_purchases_are_no_reason(bank):
     spree = [
-        purchase(f"p{k}", 13 + k / 9, amount=700.0, category="electronics") for k in range(5)
-    ] + [purchase("last", 14, amount=300.0, category="shopping_net")]
-    with_it, without = (bank.backfill(rows, reasons=True)[-1:] for rows in (spree, spree[-1:]))
-    first = [table["reasons"][0].as_py().partition(":")[0] for table in (with_it, without)]
-    assert first[0] in OF_THE_PAST and first[1] not in OF_THE_PAST
+        purchase(f"p{k}", 13 + k / 60, amount=amount, category="electronics")
+        for k, amount in enumerate([700.0] * 5 + [150.0])
+    ]
+    with_it, without = (
+        bank.backfill(rows, reasons=True)["reasons"][-1].as_py() for rows in (spree, spree[-1:])
+    )
+    assert with_it.startswith(OF_THE_PAST) and not any(code in without for code in OF_THE_PAST)
 
 
 def test_an_approval_costs_no_attribution(home):
@@ -63,6 +66,13 @@ def test_an_embeddings_dimensions_are_one_reason():
     features += [Attribution(name=c, reason=c, text="{value} times") for c in "AB"]
     found = Reasons(features).of(np.full(5, 1234.5), np.array([0.4, 0.4, 0.4, 1, -1]))
     assert found == (("PATTERN", "A pattern"), ("A", "1,234.50 times"))
+
+
+def test_a_missing_value_is_worded_as_an_absence():
+    said = {feature.name: worded(feature, np.nan) for feature in tabular.FEATURES}
+    assert said["least_risk_48h"] == "No earlier purchase in the past 2 days"
+    assert said["card_mean_amount"] == "Nothing on record for card mean amount"
+    assert not any("_" in text or "nan" in text.split() for text in said.values())
 
 
 @pytest.mark.parametrize("model", MODELS)

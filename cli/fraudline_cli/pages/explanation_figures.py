@@ -59,12 +59,14 @@ def _relation(account: pb.ExplainResponse, scale: int) -> tuple[str, str]:
     direct = {edge.source: edge.weight for edge in edges if edge.target == last}
     edges = [edge for edge in edges if edge.target in direct and edge.source != edge.target]
     first = min((edge.source for edge in edges), default=last)
+    longest = max((edge.target - edge.source for edge in edges), default=1)
     axes = canvas(size=(11, 3.2 if edges else 1.4))
     for edge in edges:
         span, above = edge.target - edge.source, edge.target == last
-        centre, height = (edge.source + span / 2, 0 if above else -0.62), span / (last - first)
-        arc = Arc(centre, span, height * (2 if above else 1.2), theta2=180, angle=180 * (not above))
-        arc.set(color=BLUE if above else GREY, linewidth=0.4 + 14 * edge.weight, alpha=0.6)
+        centre, height = (edge.source + span / 2, 0 if above else -0.68), span / longest
+        arc = Arc(centre, span, height * 2, theta2=180, angle=180 * (not above))
+        width = 0.3 + edge.weight * (14 if above else 3)
+        arc.set(color=BLUE if above else GREY, linewidth=width, alpha=0.6)
         axes.add_patch(arc)
     now = account.timeline[last].transaction.event_time.seconds
     for place in range(first, last + 1):
@@ -74,7 +76,7 @@ def _relation(account: pb.ExplainResponse, scale: int) -> tuple[str, str]:
         when = "this one" if place == last else f"-{_span(now - sent.event_time.seconds)}"
         weight = f"w {direct[place]:.2f}" if place in direct else ""
         axes.text(place, -0.13, f"{number(sent.amount)}\n{when}\n{weight}", ha="center", va="top")
-    axes.set(xlim=(first - 0.6, last + 0.6), ylim=(-1.3, 1.08) if edges else (-0.6, 0.2))
+    axes.set(xlim=(first - 0.6, last + 0.6), ylim=(-1.7, 1.08) if edges else (-0.6, 0.2))
     axes.set_axis_off()
     if not edges:
         return f"No earlier transaction is near, on a time scale of {_span(scale)}.", inlined(axes)
@@ -114,4 +116,4 @@ def _printable(text: str) -> str:
 def _span(seconds: float) -> str:
     units = (("d", 86_400), ("h", 3_600), ("min", 60))
     unit, size = next((pair for pair in units if seconds >= pair[1]), ("s", 1))
-    return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds / size, int(seconds < 10 * size)):g} {unit}"
