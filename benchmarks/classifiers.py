@@ -24,7 +24,8 @@ def _xgboost(seed):
 def _catboost(seed):
     from catboost import CatBoostClassifier
 
-    return CatBoostClassifier(**_BOOSTED, random_state=seed, verbose=0, allow_writing_files=False)
+    quiet = {"verbose": 0, "allow_writing_files": False}
+    return CatBoostClassifier(**_BOOSTED, **quiet, random_state=seed, thread_count=1)
 
 
 def _mlp(seed):
@@ -32,7 +33,7 @@ def _mlp(seed):
 
 
 _CLASSIFIERS = {
-    "LightGBM": lambda seed: LGBMClassifier(**_BOOSTED, random_state=seed, verbose=-1),
+    "LightGBM": lambda seed: LGBMClassifier(**_BOOSTED, random_state=seed, n_jobs=1, verbose=-1),
     "XGBoost": _xgboost,
     "CatBoost": _catboost,
     "random forest": lambda seed: RandomForestClassifier(**_FOREST, random_state=seed),
