@@ -43,10 +43,10 @@ def time_scores(stub, traffic, model, transaction_id):
 
     alone, beside = [], []
     for _ in range(ROUNDS):
-        alone += send.one_by_one(stub, traffic.take(500), model)
-        done, transactions = threading.Event(), traffic.take(500)
+        alone += send.one_by_one(stub.Score, traffic.requests(500, model))
+        done, requests = threading.Event(), traffic.requests(500, model)
         (explaining := threading.Thread(target=keep_explaining)).start()
-        beside += send.one_by_one(stub, transactions, model)
+        beside += send.one_by_one(stub.Score, requests)
         done.set()
         explaining.join()
     for title, seconds in (("alone", alone), ("beside Explain", beside)):

@@ -33,6 +33,9 @@ def backfill(
     files: options.Files,
     out: Annotated[Path, typer.Option(help="A .parquet, .csv, .tsv or .jsonl file to write.")],
     target: remote.Target = None,
+    ray: Annotated[
+        str | None, typer.Option(help="Score on this Ray cluster: an address, auto or local.")
+    ] = None,
     tls_ca: remote.TlsCa = None,
     tls_cert: remote.TlsCert = None,
     tls_key: remote.TlsKey = None,
@@ -53,6 +56,8 @@ def backfill(
     check_output(out)
     if out.resolve() in (file.resolve() for file in files):
         raise InvalidInputError(f"--out {out} would replace an input file.")
+    if ray and target:
+        raise InvalidInputError("Choose one of --ray and --target.")
     if hindsight and model:
         raise InvalidInputError("--hindsight names a model itself. Leave out --model.")
     model = HINDSIGHT_MODEL if hindsight else model
@@ -62,7 +67,7 @@ def backfill(
         showing_progress() as progress,
     ):
         job = _Job(reader, reading, model or "", reasons, out, progress)
-        done = _through_gateway(job, target, pems) if target else _in_process(job, home)
+        done = _through_gateway(job, target, pems) if target else _in_process(job, home, ray)
     say(
         f"Scored {done.rows - done.failed_rows:,} of {done.rows:,} rows "
         f"with {done.release} into {out}."
@@ -77,7 +82,7 @@ def backfill(
         raise InvalidInputError(f"No row could be scored. The first: {cause}")
 
 
-def _in_process(job: _Job, home: Path) -> "Backfilled":
+def _in_process(job: _Job, home: Path, ray: str | None) -> "Backfilled":
     from fraudline_featurestore.files.output import write_scores
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
@@ -94,6 +99,7 @@ def _in_process(job: _Job, home: Path) -> "Backfilled":
         reading=job.reading,
         reasons=job.reasons,
         progress=job.progress,
+        ray=ray,
     ) as done:
         write_scores(done.batches, job.out)
     return done

@@ -14,6 +14,7 @@ from fraudline_cli import (
     releases,
     serve,
     train,
+    triton,
     watching,
 )
 from fraudline_cli.console import complain
@@ -31,6 +32,7 @@ for command in (
     demo.demo,
     train.train,
     serve.serve,
+    triton.triton,
     history.ingest,
     backfill.backfill,
     history.refresh,

@@ -18,7 +18,7 @@ from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.offline.replay import replay
 from fraudline_featurestore.sql import Database
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.manifest import Manifest
 from fraudline_scoring.audit import add_horizon
@@ -83,7 +83,7 @@ class Explanations:
 
 def _stored(db: Database, workspace: Workspace, transaction_id: str) -> tuple[int, Decision]:
     """From the journal, or else from history. Also makes the `timeline`."""
-    with LiveStore(workspace) as live:
+    with open_live(workspace) as live:
         (known,) = live.known([transaction_id])
         if known is None:
             raise NotFoundError("transaction_id is not known")

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fraudline_featurestore.frame import Frame
 from fraudline_featurestore.kernels.compiled import Array
-from fraudline_featurestore.progress import Progress, silent
+from fraudline_featurestore.progress import Progress
 from fraudline_scoring.insight import Insight
 from fraudline_scoring.lineup import Budgets
 from fraudline_scoring.release import Release
-from fraudline_scoring.replayed import score_targets
+from fraudline_scoring.replayed import score_targets, target_frames
 from fraudline_scoring.serving import Model
 from fraudline_training.curves import Curves
 from fraudline_training.evaluation.exam import Exam
@@ -32,37 +31,27 @@ class Entrant:
     training_cpu_seconds: float | None = None
 
 
-class _Watched(Release):
-    """Keeps the features of all that it scores, while `seen` is a list."""
-
-    seen: list[Array] | None = None
-
-    def score(self, frame: Frame) -> tuple[Array, Array]:
-        scores, features = super().score(frame)
-        if self.seen is not None:
-            self.seen.append(features)
-        return scores, features
-
-
 def sit(exam: Exam, name: str, seed: int, progress: Progress) -> Entrant:
     db, workspace = exam.db, exam.workspace
-    release = _Watched(workspace, name)
+    release = Release(workspace, name)
     model, manifest = Model.of(release, Budgets()), release.manifest
     exam.aim(exam.seq)
     score_targets(db, workspace, model, progress)
     scores = db.execute("SELECT score FROM scores ORDER BY seq").fetchnumpy()["score"]
 
     progress("Looking inside", None)
-    sample, release.seen = sample_of(exam.rows.is_fraud, seed), []
-    exam.aim(exam.seq[sample])
-    score_targets(db, workspace, model, silent)
-    order = db.execute("SELECT seq FROM scores ORDER BY rowid").fetchnumpy()["seq"].argsort()
-    features = np.concatenate(release.seen)[order]
+    exam.aim(exam.seq[sample := sample_of(exam.rows.is_fraud, seed)])
+    seen = [
+        (seqs, release.score(frame)[1]) for seqs, frame in target_frames(db, workspace, release)
+    ]
+    seqs, features = map(np.concatenate, zip(*seen, strict=True))
     return Entrant(
         "hindsight" if release.spec.hindsight else "release",
         f"A release of {manifest.model}",
         np.asarray(scores),
         Points(manifest.operating_points, manifest.best_f1),
         manifest.training.validation_average_precision,
-        portray(Insight(workspace, release), features, exam.rows.is_fraud[sample], seed),
+        portray(
+            Insight(workspace, release), features[seqs.argsort()], exam.rows.is_fraud[sample], seed
+        ),
     )
