@@ -119,5 +119,7 @@ def _card_events(db: Database, seq: int, decision: Decision) -> list[CardEvent]:
 
 
 def _gives(encoder: Encoder, frame: Frame, features: Array) -> bool:
-    again = encoder.tabular(frame, encoder.nodes(frame))
+    again = np.empty((1, len(tabular.FEATURES)), np.float32)
+    past = frame.events, frame.local, encoder.nodes(frame), frame.depth, frame.at
+    tabular.fill(*past, frame.card_profiles, frame.merchant_profiles, again)
     return np.allclose(again[:, :_OF_THE_CARD], features[:, :_OF_THE_CARD], equal_nan=True)

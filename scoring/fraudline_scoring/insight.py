@@ -14,7 +14,7 @@ import torch
 
 from fraudline_featurestore.frame import Frame
 from fraudline_featurestore.inputs import SEQUENCE
-from fraudline_featurestore.kernels import counterparties, sequences
+from fraudline_featurestore.kernels import counterparties, merchants, sequences, tabular
 from fraudline_featurestore.kernels.compiled import Array
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.networks import load_script
@@ -128,10 +128,10 @@ class Insight:
         return [pair for pair in zip(keys.tolist(), shares.tolist(), strict=True) if pair[1]]
 
     def _players(self) -> Array:
-        """Each computed feature alone, and learned ones together where they tell one story."""
-        computed = len(self.release.encoder.features)
-        learned = [f"{f.reason} {f.text}" for f in self.release.manifest.features[computed:]]
-        players: Array = np.r_[:computed, computed + np.unique(learned, return_inverse=True)[1]]
+        """Each aggregate alone. The rest go together where they have one text, as embeddings do."""
+        alone = len(tabular.FEATURES + merchants.FEATURES)
+        texts = [f"{f.reason} {f.text}" for f in self.release.manifest.features[alone:]]
+        players: Array = np.r_[:alone, alone + np.unique(texts, return_inverse=True)[1]]
         return players
 
     def _log_odds(self, features: Array) -> Array:

@@ -29,6 +29,7 @@ _INHERITED = (
     "duckdb_memory",
     "max_genuine_targets",
     "time_scales",
+    "graph_window",
     "device",
     "half_precision",
     "network_",
