@@ -10,6 +10,8 @@ from fraudline_training.evaluation.results import Estimate
 from fraudline_training.evaluation.rows import Rows
 
 RESAMPLES = 1_000
+_MOST_GROUPS = 20_000
+"""More cards than this are drawn in groups, which are as independent and far cheaper."""
 _ROUNDING = 1e-9
 
 
@@ -21,7 +23,8 @@ class Ranking:
     """
 
     def __init__(self, rows: Rows, scores: Array) -> None:
-        self._card, self._cards = rows.card, int(rows.card.max()) + 1
+        self._card = rows.card % _MOST_GROUPS
+        self._cards = int(self._card.max()) + 1
         thresholds = np.unique(scores[rows.is_fraud])
         self._levels = len(thresholds) + 1
         self._level = len(thresholds) - thresholds.searchsorted(scores, "right")
