@@ -28,11 +28,14 @@ class Frame(Runs):
     extras: Extras
     counterparties: Array | None = None
     """[B, K, ...] as `kernels.counterparties` lays it out, for a release with an account graph."""
+    card_states: Array | None = None
+    """[B, ...] as `store.nodes.card_features` lays it out, for a release that reads them."""
 
-    def only(self, rows: Array, counterparties: Array) -> "Frame":
+    def only(self, rows: Array, counterparties: Array | None = None) -> "Frame":
         """Some of the transactions, with these counterparties."""
         found = self.at, self.activity, self.card_profiles, self.merchant_profiles
         at, activity, cards, merchants = (column[rows] for column in found)
         extras = Extras(self.extras.numbers[rows], self.extras.codes[rows])
         runs = self.events, self.local, self.depth
-        return Frame(*runs, at, activity, cards, merchants, extras, counterparties)
+        states = None if self.card_states is None else self.card_states[rows]
+        return Frame(*runs, at, activity, cards, merchants, extras, counterparties, states)

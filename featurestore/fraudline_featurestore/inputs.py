@@ -27,6 +27,26 @@ class AccountGraph(BaseModel):
     """Of the node states that the release's node step computes. 0 if it has none."""
 
 
+class WindowGraph(BaseModel):
+    """How a release cuts history into the graphs from which it computes card states."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    window: timedelta
+    neighbours: int
+    """How many cards of like behaviour a card hears from."""
+
+
+class CardStates(BaseModel):
+    """The states of cards that a release reads."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    width: int
+    release: str | None = None
+    """The release that computes them, if that is another."""
+
+
 class InputSpec(BaseModel):
     """Learned in training and pinned in the release."""
 
@@ -48,6 +68,9 @@ class InputSpec(BaseModel):
     """The graph has edges from later events too, so the release can only backfill."""
     account_graph: AccountGraph | None = None
     """With it, the release takes sequences and counterparties, not the time-kernel graph."""
+    window_graph: WindowGraph | None = None
+    card_states: CardStates | None = None
+    """With them, the card's risk and state are the last of the tabular features."""
 
 
 def fraud_window_delay(label_delay: timedelta | None) -> int:
@@ -76,6 +99,8 @@ class Encoder:
         order = np.argsort(codes)
         self._codes = codes[order]
         self._norms = np.array(spec.norms, np.float32)[[*order, -1]]
+        self._ranks = np.r_[order, np.iinfo(np.int32).max]
+        self.window = micros(spec.window_graph.window) if spec.window_graph else 0
 
         fields = spec.fields
         places = fields.distance or ()
@@ -92,6 +117,9 @@ class Encoder:
         self._known_codes = np.array([code for code, _ in risks], np.int64)
         self._risks = np.array([*(risk for _, risk in risks), 0.0])
         self.features = (*tabular.FEATURES, *merchants.FEATURES, *_field_features(fields, plain))
+        self._states_at = len(self.features)
+        if spec.card_states:
+            self.features += _state_features(spec.card_states.width)
 
     def encode(self, frame: Frame) -> dict[str, Array]:
         """`tabular` [B, T], and the graph's `neighbours` [B, R, N, F] and `weights` [B, R, N]."""
@@ -99,6 +127,8 @@ class Encoder:
         if self.spec.account_graph:
             windows = sequences.stretches(self.tokens(frame), frame.at, 1)
             return {SEQUENCE: windows, **self.beside_sequence(frame)}
+        if not self.spec.time_scales:
+            return {"tabular": self.tabular(frame, nodes)}
         neighbours, weights = graph.neighbourhoods(nodes, self.edge_weights(frame), frame.at)
         return {"tabular": self.tabular(frame, nodes), "neighbours": neighbours, "weights": weights}
 
@@ -109,11 +139,19 @@ class Encoder:
         return {"tabular": own, "counterparties": frame.counterparties}
 
     def tokens(self, runs: Runs) -> Array:
-        described = traits.describe(runs.events, runs.local, self._codes, self._norms)
+        described = self.describe(runs.events, runs.local)
         return sequences.tokenise(runs.events, runs.local, runs.depth, described, self._codes)
 
     def nodes(self, frame: Frame) -> Array:
-        return traits.describe(frame.events, frame.local, self._codes, self._norms)
+        return self.describe(frame.events, frame.local)
+
+    def describe(self, events: Array, local: Array) -> Array:
+        return traits.describe(events, local, self._codes, self._norms)
+
+    def category_ranks(self, events: Array) -> Array:
+        """0 for the commonest category. An unknown one comes after all."""
+        ranks: Array = self._ranks[traits.find_all(self._codes, events)]
+        return ranks
 
     def edge_weights(self, frame: Frame) -> Array:
         return graph.edge_weights(frame.events, frame.depth, self._scales, self._ahead)
@@ -124,11 +162,20 @@ class Encoder:
         tabular.fill(*past, frame.card_profiles, frame.merchant_profiles, out)
         start, end = len(tabular.FEATURES), len(tabular.FEATURES) + len(merchants.FEATURES)
         out[:, start:end] = frame.activity
-        if end < len(self.features):
+        if end < self._states_at:
             own = frame.extras.numbers, frame.extras.codes, frame.local[frame.at]
             layout = self._plain, self._dates, self._places, self._known_codes, self._risks
             extras.fill(*own, *layout, out, end)
+        if self.spec.card_states:
+            assert frame.card_states is not None
+            out[:, self._states_at :] = frame.card_states
         return out
+
+
+def _state_features(width: int) -> tuple[Feature, ...]:
+    pattern = "CARD_NETWORK", "The card's past, and that of the merchants and cards around it"
+    risk = Feature("card_risk", "CARD_RISK", "The card's risk was {value} at the last refresh")
+    return risk, *(Feature(f"card_state_{k}", *pattern) for k in range(width))
 
 
 def _field_features(fields: Fields, plain: list[str]) -> list[Feature]:

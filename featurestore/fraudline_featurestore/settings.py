@@ -75,6 +75,10 @@ class Settings(BaseSettings):
     """Parts to leave out of a sequence network, to measure what they add."""
     network_label_share: float = Field(1.0, gt=0, le=1)
     """The share of the fitted rows whose labels a sequence network may learn from."""
+    graph_window: Annotated[Duration, Field(ge=timedelta(minutes=1))] = timedelta(hours=1)
+    """The length of the windows that a new `dgnn` release cuts events into."""
+    graph_embeddings: bool = False
+    """Whether a new `gcn_lgbm` release takes the active `dgnn`'s card states as features."""
 
     @classmethod
     def settings_customise_sources(

@@ -44,6 +44,7 @@ class Nodes(_Frozen):
     """How a release computes node states: from an account's latest tokens before a cutoff.
 
     A step that does not slide is recurrent. Its second input is the account's state before.
+    With a window graph among the release's inputs, the step takes a window's nodes instead.
     """
 
     entity: Literal["card", "merchant"]

@@ -92,7 +92,7 @@ def _from_history(db: Database, workspace: Workspace, model: Model) -> list[Diff
     differences = []
     while db.execute("FROM targets LIMIT 1").fetchall():
         db.execute("UPDATE horizon SET seq = (SELECT max(seq) FROM targets)")
-        score_targets(db, workspace, model, silent)
+        score_targets(db, workspace, model, silent, as_published=True)
         differing = f"""FROM drawn JOIN targets USING (seq) LEFT JOIN scores s USING (seq)
             WHERE coalesce(abs(drawn.score - s.score) > {TOLERANCE}, true)"""
         found = db.execute(

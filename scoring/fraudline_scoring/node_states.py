@@ -2,8 +2,11 @@
 
 from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.inputs import Encoder, InputSpec
+from fraudline_featurestore.offline.checkpoints import drop_checkpoints
+from fraudline_featurestore.offline.graph_refresh import refresh_graph
 from fraudline_featurestore.offline.node_refresh import refresh_nodes
 from fraudline_featurestore.offline.nodes import NodeStep
+from fraudline_featurestore.offline.window_graphs import GraphStep
 from fraudline_featurestore.store import history
 from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.store.snapshots import SnapshotStore
@@ -15,7 +18,10 @@ from fraudline_scoring.lineup import read_lineup, read_manifest
 from fraudline_scoring.placement import placement_of
 
 
-def node_step(workspace: Workspace, manifest: Manifest) -> NodeStep | None:
+def node_step(workspace: Workspace, manifest: Manifest) -> NodeStep | GraphStep | None:
+    """The step whose states the release reads: its own, or that of the release that it pins."""
+    if pinned := pinned_release(manifest):
+        manifest = read_manifest(workspace, pinned)
     if (nodes := manifest.nodes) is None:
         return None
     try:
@@ -25,7 +31,14 @@ def node_step(workspace: Workspace, manifest: Manifest) -> NodeStep | None:
     # Never in half precision: a stored state must not depend on the machine that took it.
     network = load_network(artifact, Placement(placement_of(workspace.settings).device))
     encoder = Encoder(InputSpec.model_validate(manifest.inputs))
+    if states := encoder.spec.card_states:
+        return GraphStep(network, encoder, manifest.release, states.width)
     return NodeStep(network, encoder, nodes.entity, nodes.width, recurrent=not nodes.step.slides)
+
+
+def pinned_release(manifest: Manifest) -> str | None:
+    states = InputSpec.model_validate(manifest.inputs).card_states
+    return states.release if states else None
 
 
 def catch_up(workspace: Workspace, release: str, now: int) -> None:
@@ -49,20 +62,30 @@ def retake_node_states(workspace: Workspace, now: int) -> None:
         with snapshots.writing():
             snapshots.drop_nodes(keep=in_use)
         snapshots.scrub_log()
+        drop_checkpoints(workspace, keep=in_use)
         for part in superseded:
             part.unlink(missing_ok=True)
 
 
 def releases_in_use(workspace: Workspace) -> list[str]:
-    """Each active release, the one to roll back to, and the newest, to go on to."""
+    """Each active release, the one to roll back to, and the newest, to go on to.
+
+    One that pins another has no states of its own, and is listed as that other.
+    """
     repository, used = Repository(workspace.model_repo), []
     for model, post in read_lineup(workspace).models.items():
         used += [post.active, post.previous or post.active, *repository.releases(model)[-1:]]
-    return list(dict.fromkeys(used))
+    owners = (
+        pinned_release(read_manifest(workspace, name)) or name for name in dict.fromkeys(used)
+    )
+    return list(dict.fromkeys(owners))
 
 
 def _refresh(
     workspace: Workspace, release: str, until: int, now: int, *, afresh: bool = False
 ) -> None:
-    if step := node_step(workspace, read_manifest(workspace, release)):
+    step = node_step(workspace, read_manifest(workspace, release))
+    if isinstance(step, GraphStep):
+        refresh_graph(workspace, step, until, now, afresh=afresh)
+    elif step:
         refresh_nodes(workspace, release, step, until, now, afresh=afresh)

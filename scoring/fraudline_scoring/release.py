@@ -45,7 +45,8 @@ class Release:
             raise WorkspaceError(str(error)) from None
         self.spec = InputSpec.model_validate(manifest.inputs)
         self.encoder = Encoder(self.spec)
-        self.outlook = Outlook(name, graph) if (graph := self.spec.account_graph) else None
+        graph, states = self.spec.account_graph, self.spec.card_states
+        self.outlook = Outlook(name, graph, states) if graph or states else None
         of_trees = self._runtime.forest.contributions if self._runtime.forest else None
         self._contributions = load_network(explainer) if explainer else of_trees
         computed = [feature.name for feature in self.encoder.features]

@@ -15,7 +15,13 @@ _REASON_SEPARATOR = "; "
 
 
 def score_targets(
-    db: Database, workspace: Workspace, model: Model, progress: Progress, *, reasons: bool = False
+    db: Database,
+    workspace: Workspace,
+    model: Model,
+    progress: Progress,
+    *,
+    reasons: bool = False,
+    as_published: bool = False,
 ) -> None:
     """Makes the table `scores (seq, score, verdict, reasons)` for the table `targets`."""
     release = model.release
@@ -26,7 +32,9 @@ def score_targets(
     spec, delay = release.spec, release.encoder.label_delay
     frames = replay(db, workspace.calendar, spec.fields, delay, spec.hindsight)
     step = node_step(workspace, release.manifest)
-    for seqs, frame in surrounded(db, workspace, frames, release.encoder, step):
+    for seqs, frame in surrounded(
+        db, workspace, frames, release.encoder, step, as_published=as_published
+    ):
         scores, features = release.score(frame)
         verdicts = model.thresholds.verdicts(scores)
         texts = np.full(len(seqs), None)

@@ -133,7 +133,7 @@ def test_training_sees_what_score_saw(open_bank):
             choose_targets(db, material.candidates, None, 10**6, 0)
             spec, calendar = bank.model.release.spec, bank.workspace.calendar
             examples = collect_examples(db, calendar, spec.fields, spec.label_delay, silent("", 0))
-            release, frames = bank.model.release, [(f.at, f) for f in examples.frames]
+            release, frames = bank.model.release, examples.by_frame(examples.seq)
             step = node_step(bank.workspace, release.manifest)
             frames = surrounded(db, bank.workspace, frames, release.encoder, step)
             trained_on = np.concatenate([release.score(frame)[0] for _, frame in frames])

@@ -1,7 +1,7 @@
 """The training targets with the context that serving would have given them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
@@ -29,13 +29,23 @@ class Examples:
     def gather(self, values: Callable[[Frame], Array]) -> Array:
         return np.concatenate([values(frame) for frame in self.frames])
 
-    def only(self, chosen: Array, counterparties: Array) -> "Examples":
+    def by_frame(self, column: Array) -> list[tuple[Array, Frame]]:
+        """Each frame, after its rows of the column."""
+        ends = np.cumsum([len(frame.at) for frame in self.frames])
+        return list(zip(np.split(column, ends[:-1]), self.frames, strict=True))
+
+    def with_card_states(self, by_seq: Array) -> "Examples":
+        pieces = self.by_frame(by_seq[self.seq.argsort().argsort()])
+        return replace(self, frames=[replace(frame, card_states=own) for own, frame in pieces])
+
+    def only(self, chosen: Array, counterparties: Array | None = None) -> "Examples":
         """The chosen rows, each with its row of `counterparties`."""
         frames, start = [], 0
         for frame in self.frames:
             rows = np.flatnonzero(chosen[start : start + len(frame.at)])
             if len(rows):
-                frames.append(frame.only(rows, counterparties[start + rows]))
+                around = None if counterparties is None else counterparties[start + rows]
+                frames.append(frame.only(rows, around))
             start += len(frame.at)
         columns = self.is_fraud, self.weight, self.validation, self.seq
         return Examples(frames, *(column[chosen] for column in columns))

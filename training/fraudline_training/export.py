@@ -41,11 +41,8 @@ def export(
     """Thresholds come from running the exported files, so they hold for what is served."""
     examples, targets = lesson.examples, lesson.targets
     runtime, last = EmbeddedRuntime(fitted.artifacts, fitted.steps), fitted.steps[-1]
-    bounds = np.cumsum([len(frame.at) for frame in examples.frames])
     pieces = []
-    for frame, held in zip(
-        examples.frames, np.split(examples.validation, bounds[:-1]), strict=True
-    ):
+    for held, frame in examples.by_frame(examples.validation):
         tensors = run_frame(runtime, lesson.encoder, frame)
         pieces.append([tensors[tensor.name][held] for tensor in (last.inputs[0], last.output)])
     features, chances = map(np.concatenate, zip(*pieces, strict=True))

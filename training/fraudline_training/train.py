@@ -18,6 +18,8 @@ from fraudline_scoring.activation import activate
 from fraudline_scoring.lineup import DEFAULT_MODEL, HINDSIGHT_MODEL, read_lineup
 from fraudline_scoring.refresh import ENGINE
 from fraudline_training import gcn_lgbm
+from fraudline_training.dgnn import fit as dgnn
+from fraudline_training.embeddings import with_embeddings
 from fraudline_training.examples import collect_examples
 from fraudline_training.export import Lesson, export
 from fraudline_training.fitted import Fitted
@@ -29,12 +31,15 @@ from fraudline_training.targets import Targets, choose_targets
 
 
 def _gcn_lgbm(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
+    if lesson.workspace.settings.graph_embeddings:
+        lesson = with_embeddings(lesson, progress)
     return gcn_lgbm.fit(lesson.examples, lesson.encoder, seed, progress), lesson
 
 
 MODELS: dict[str, Callable[[Lesson, int, Progress], tuple[Fitted, Lesson]]] = {
     "gcn_lgbm": _gcn_lgbm,
     "gtct": gtct.fit,
+    "dgnn": dgnn.fit,
 }
 """A model may extend the inputs, so each also returns the lesson as its release takes it."""
 

@@ -88,7 +88,7 @@ graph_embeddings = _view(
     NODE_VIEW,
     node,
     _snapshots(NODE_VIEW),
-    {"event_count": Int64, "state": Array(Float32)},
+    {"event_count": Int64, "last_event_micros": Int64, "risk": Float32, "state": Array(Float32)},
     "What a release makes of a card's or a merchant's events before the cutoff.",
     scope=(release,),
 )

@@ -25,4 +25,9 @@ def _latest(store: SnapshotStore, key: EntityKey) -> Row | None:
     if not packed:
         return None
     row = np.frombuffer(packed, nodes.state_row(nodes.width_of(packed)))[0]
-    return int(row["cutoff"]), {"event_count": int(row["count"]), "state": row["state"].tolist()}
+    return int(row["cutoff"]), {
+        "event_count": int(row["count"]),
+        "last_event_micros": int(row["last"]),
+        "risk": None if np.isnan(row["risk"]) else float(row["risk"]),
+        "state": row["state"].tolist(),
+    }

@@ -26,6 +26,14 @@ def find(codes: Array, code: int) -> int:
 
 
 @kernel
+def find_all(codes: Array, events: Array) -> Array:
+    places = np.empty(len(events), np.int64)
+    for e in range(len(events)):
+        places[e] = find(codes, events[e]["category"])
+    return places
+
+
+@kernel
 def describe(events: Array, local: Array, codes: Array, norms: Array) -> Array:
     """[E, WIDTH]. `norms[category, amount bin]` holds the last three traits."""
     traits = np.empty((len(events), WIDTH), np.float32)

@@ -1,7 +1,11 @@
 """Takes a release's node states that are due: appends them to history, then publishes them."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from fraudline_featurestore.fields import TIME
 from fraudline_featurestore.kernels.compiled import Array
@@ -22,6 +26,8 @@ NODE_COLUMNS = pa.schema(
         "cutoff": TIME,
         "created": TIME,
         "event_count": pa.int64(),
+        "last_event_micros": pa.int64(),
+        "risk": pa.float32(),
         "state": pa.list_(pa.float32()),
     }
 )
@@ -48,7 +54,6 @@ def refresh_nodes(
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))
         new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
         events = _find_due(db, step.entity, Mark() if afresh else old, new)
-        number = max((int(p.stem) for p in history.parts(workspace, nodes.NODE_VIEW)), default=0)
 
         def resume(keys: Array) -> Array:
             states: Array = store.states(table, keys.tolist(), record)["rows"]["state"][:, 0]
@@ -60,13 +65,13 @@ def refresh_nodes(
                 store.clear(table)
             for batch in db.execute("SELECT key FROM due WHERE afresh").to_arrow_reader(CHUNK_ROWS):
                 store.put_values(table, batch["key"].to_pylist(), [b""] * len(batch))
-            with history.writing_part(workspace, nodes.NODE_VIEW, number + 1, NODE_COLUMNS) as part:
+            with writing_nodes(workspace) as part:
                 for keys, rows in roll(db, events, step, workspace.calendar, resume):
                     distinct, slots = np.unique(keys, return_inverse=True)
                     records = store.states(table, distinct.tolist(), record)
                     nodes.push(records, slots, rows)
                     store.put_values(table, distinct.tolist(), [r.tobytes() for r in records])
-                    part.write(_table(release, keys, rows, now))
+                    part.write(table_of(release, keys, rows, now))
     return new
 
 
@@ -84,7 +89,13 @@ def _find_due(db: Database, entity: Entity, old: Mark, new: Mark) -> str:
     return events
 
 
-def _table(release: str, keys: Array, rows: Array, now: int) -> pa.Table:
+def writing_nodes(workspace: Workspace) -> AbstractContextManager[pq.ParquetWriter]:
+    """The view's next part. The caller holds the refresh lock."""
+    number = max((int(p.stem) for p in history.parts(workspace, nodes.NODE_VIEW)), default=0)
+    return history.writing_part(workspace, nodes.NODE_VIEW, number + 1, NODE_COLUMNS)
+
+
+def table_of(release: str, keys: Array, rows: Array, now: int) -> pa.Table:
     states = pa.FixedSizeListArray.from_arrays(rows["state"].ravel(), rows["state"].shape[1])
     columns = [
         [release] * len(keys),
@@ -92,6 +103,22 @@ def _table(release: str, keys: Array, rows: Array, now: int) -> pa.Table:
         rows["cutoff"].copy(),
         np.full(len(keys), now),
         rows["count"].copy(),
+        rows["last"].copy(),
+        pa.array(rows["risk"].copy(), from_pandas=True),
         states.cast(pa.list_(pa.float32())),
     ]
     return pa.table(columns, schema=NODE_COLUMNS)
+
+
+def rows_of(table: pa.Table, width: int) -> Array:
+    """The inverse of `table_of`."""
+    rows = np.zeros(len(table), nodes.state_row(width))
+    rows["cutoff"] = table["cutoff"].cast(pa.int64()).to_numpy()
+    for field, column in {
+        "count": "event_count",
+        "last": "last_event_micros",
+        "risk": "risk",
+    }.items():
+        rows[field] = table[column].to_numpy()
+    rows["state"] = pc.list_flatten(table["state"]).to_numpy().reshape(-1, width)
+    return rows

@@ -74,6 +74,7 @@ def roll(
         tokens = step.encoder.tokens(Runs(entries["event"].copy(), local, depths(slots)))
         rows = np.zeros(len(at), state_row(step.width))
         rows["cutoff"], rows["count"] = cutoffs[at], entries["count"][at]
+        rows["last"], rows["risk"] = entries["event"]["time"][at], np.nan
         if step.recurrent:
             before = np.zeros((len(at), step.width), np.float32)
             if resume:

@@ -17,9 +17,11 @@ from fraudline_featurestore.inputs import Encoder
 from fraudline_featurestore.kernels import counterparties, merchants
 from fraudline_featurestore.kernels.compiled import Array, kernel
 from fraudline_featurestore.keys import NO_KEY
+from fraudline_featurestore.offline.card_states import replay_cards, target_cards
 from fraudline_featurestore.offline.nodes import NodeStep, roll
 from fraudline_featurestore.offline.replay import NEVER_FULL, fraud_spans, known_frauds
 from fraudline_featurestore.offline.stream import Carried, by_key
+from fraudline_featurestore.offline.window_graphs import GraphStep
 from fraudline_featurestore.sql import Database
 from fraudline_featurestore.store.nodes import state_row
 from fraudline_featurestore.workspace import Workspace
@@ -121,9 +123,17 @@ def surrounded(
     workspace: Workspace,
     frames: Iterable[tuple[Array, Frame]],
     encoder: Encoder,
-    step: NodeStep | None,
+    step: NodeStep | GraphStep | None,
+    *,
+    as_published: bool = False,
 ) -> Iterator[tuple[Array, Frame]]:
-    """`replay`'s frames, with their counterparties if the release reads any."""
+    """`replay`'s frames, with the counterparties or the card states that the release reads."""
+    if isinstance(step, GraphStep):
+        every, *cards = target_cards(db, workspace)
+        states = replay_cards(db, workspace, step, *cards, as_published=as_published)
+        for seqs, frame in frames:
+            yield seqs, replace(frame, card_states=states[every.searchsorted(seqs)])
+        return
     if (graph := encoder.spec.account_graph) is None:
         yield from frames
         return

@@ -17,8 +17,12 @@ def node_table(release: str) -> str:
 
 @cache
 def state_row(width: int) -> np.dtype[Any]:
-    """A state, and how many of the account's events precede its cutoff."""
-    return np.dtype([("cutoff", "<i8"), ("count", "<i8"), ("state", "<f4", (width,))])
+    """A state, with the count and the last time of the account's events before its cutoff.
+
+    The risk is NaN unless the account is a card and the release rates cards.
+    """
+    facts = [("cutoff", "<i8"), ("count", "<i8"), ("last", "<i8"), ("risk", "<f4")]
+    return np.dtype([*facts, ("state", "<f4", (width,))])
 
 
 @cache
@@ -45,22 +49,29 @@ def push(records: Array, slots: Array, rows: Array) -> None:
 def choose(
     records: Array, slots: Array, settled: Array, cutoffs: Array
 ) -> tuple[Array, Array, Array]:
-    """As `profiles.choose`: each visit's state, and whether it is stale or no longer online."""
+    """As `profiles.choose`: each visit's row, and whether it is stale or no longer online."""
     blank = np.zeros(1, records.dtype)
-    pairs = np.frombuffer(records.tobytes() + blank.tobytes(), records.dtype)["rows"]
-    return _choose(pairs["cutoff"], pairs["count"], pairs["state"], slots, settled, cutoffs)
+    rows = np.frombuffer(records.tobytes() + blank.tobytes(), records.dtype["rows"].base)
+    places, stale, gone = _choose(rows["cutoff"], rows["count"], slots, settled, cutoffs)
+    return rows.take(places), stale, gone
+
+
+def card_features(rows: Array) -> Array:
+    """[B, 1 + D]: a card's risk, which is NaN before it has one, and its state."""
+    risks = np.where(rows["count"] > 0, rows["risk"], np.float32("nan"))
+    return np.concatenate([risks[:, None], rows["state"]], axis=1)
 
 
 @kernel
 def _choose(
-    taken: Array, counts: Array, states: Array, slots: Array, settled: Array, cutoffs: Array
+    taken: Array, counts: Array, slots: Array, settled: Array, cutoffs: Array
 ) -> tuple[Array, Array, Array]:
-    chosen = np.zeros((len(slots), states.shape[2]), np.float32)
+    """A slot has two rows, and the last slot's are blank."""
+    places = np.full(len(slots), -1)
     stale, gone = np.zeros(len(slots), np.bool_), np.zeros(len(slots), np.bool_)
     for i in range(len(slots)):
-        row = int(taken[slots[i], 0] > cutoffs[i])
-        gone[i] = taken[slots[i], row] > cutoffs[i]
+        row = 2 * slots[i] + int(taken[2 * slots[i]] > cutoffs[i])
+        gone[i] = taken[row] > cutoffs[i]
         if not gone[i]:
-            chosen[i] = states[slots[i], row]
-            stale[i] = counts[slots[i], row] < settled[i]
-    return chosen, stale, gone
+            places[i], stale[i] = row, counts[row] < settled[i]
+    return places, stale, gone

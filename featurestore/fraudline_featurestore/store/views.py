@@ -12,7 +12,8 @@ from fraudline_featurestore.kernels.calendar import Calendar
 from fraudline_featurestore.kernels.compiled import Array, kernel
 from fraudline_featurestore.keys import NO_KEY
 from fraudline_featurestore.store.live import CARDS, FRAUDS, MERCHANTS, LiveStore
-from fraudline_featurestore.store.neighbourhood import Outlook, Visits
+from fraudline_featurestore.store.neighbourhood import Asked, Outlook, Visits
+from fraudline_featurestore.store.nodes import card_features
 from fraudline_featurestore.store.snapshots import SnapshotStore
 
 
@@ -62,7 +63,7 @@ class Arrival:
     ) -> tuple[Frame, Soundness]:
         """Adds the events, and returns what each found, the earlier ones of the batch included."""
         runs, depth, at, card_evicted, card_settled = self._advance_cards(cards.CONTEXT)
-        visits = outlook and self._visit(outlook, runs, depth, at, label_delay)
+        visits = outlook and outlook.graph and self._visit(outlook, runs, depth, at, label_delay)
         activity, merchant_evicted, merchant_settled = self._advance_merchants(label_delay)
         published, online = snapshots.profiles(self._pairs)
         card_rows, merchant_rows, *soundness = profiles.choose(
@@ -75,7 +76,13 @@ class Arrival:
         )
         local = self._calendar.local(runs["time"].copy())
         around = visits.counterparties(snapshots, self._cutoffs, *soundness) if visits else None
-        frame = Frame(runs, local, depth, at, activity, card_rows, merchant_rows, extras, around)
+        states = None
+        if outlook and (wanted := outlook.card_states):
+            own = self._card_keys, self._card_slots, card_settled
+            asked = Asked(wanted.release or outlook.release, wanted.width, *own)
+            states = card_features(asked.rows(snapshots, self._cutoffs, *soundness))
+        found = activity, card_rows, merchant_rows, extras, around, states
+        frame = Frame(runs, local, depth, at, *found)
         return frame, Soundness(*soundness)
 
     def _advance_cards(self, context: int) -> tuple[Array, Array, Array, Array, Array]:
@@ -95,6 +102,7 @@ class Arrival:
 
     def _visit(self, outlook: Outlook, runs: Array, depth: Array, at: Array, delay: int) -> Visits:
         """Counts each event in a copy only, so that the batch's later ones see it."""
+        assert outlook.graph
         most = outlook.graph.neighbours
         neighbours, edges = counterparties.latest(runs, depth, at, most)
         keys, slots = _slots(neighbours.ravel().tolist())
@@ -105,7 +113,7 @@ class Arrival:
             states, slots, times, local, frauds, spans, delay, merchants.FRAUDS_KEPT, is_payee
         )
         found = np.concatenate([edges.reshape(len(slots), -1), activity], axis=1)
-        return Visits(outlook, keys, slots, found, evicted, settled)
+        return Visits(outlook.release, outlook.graph, keys, slots, found, evicted, settled)
 
     def _merchants(self, keys: list[int], delay: int) -> tuple[Array, Array, Array]:
         """Their activity, their frauds end to end, and the span of each among those."""

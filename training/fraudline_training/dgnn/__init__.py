@@ -1,0 +1,2 @@
+"""`dgnn`, after "Temporal Graph Representation Learning for Evolving User Behavior in
+Transactional Networks"."""
