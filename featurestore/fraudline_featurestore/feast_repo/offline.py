@@ -29,7 +29,7 @@ from fraudline_featurestore.labels import FOREVER
 from fraudline_featurestore.offline import timeline
 from fraudline_featurestore.offline.node_refresh import NODE_COLUMNS
 from fraudline_featurestore.offline.replay import merchant_frauds
-from fraudline_featurestore.store.history import parts
+from fraudline_featurestore.store.history import parts, read_parts
 from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.workspace import Workspace
 
@@ -62,11 +62,13 @@ class HistoryOfflineStore(stock.DuckDBOfflineStore):
         def read(source: DataSource, repo_path: str) -> Any:
             if source.name == NODE_VIEW and not parts(workspace, NODE_VIEW):
                 return ibis.memtable(NODE_COLUMNS.empty_table())
-            if source.name in (*PROFILE_VIEWS, NODE_VIEW):
-                return ibis.read_parquet(parts(workspace, source.name), hive_partitioning=False)
             views = [
                 v for v in feature_views if v.batch_source and v.batch_source.name == source.name
             ]
+            if source.name == NODE_VIEW and not filter_by_created_timestamp:
+                return ibis.memtable(_nodes_in_force(workspace, views, entity_df))
+            if source.name in (*PROFILE_VIEWS, NODE_VIEW):
+                return ibis.read_parquet(parts(workspace, source.name), hive_partitioning=False)
             if views[0].name in LIVE_VIEWS:
                 return ibis.memtable(_past_states(workspace, views, entity_df))
             return stock._read_data_source(source, repo_path)
@@ -93,11 +95,38 @@ class HistoryOfflineStore(stock.DuckDBOfflineStore):
         stock.DuckDBOfflineStore.offline_write_batch(config, feature_view, *args, **kwargs)
 
 
+def _times(asked: pd.DataFrame) -> pd.Series:
+    stamps = asked[infer_event_timestamp_from_entity_df(dict(asked.dtypes))]
+    return pd.to_datetime(stamps, utc=True).dt.as_unit("us")
+
+
+def _nodes_in_force(
+    workspace: Workspace, views: list[FeatureView], asked: pd.DataFrame
+) -> pa.Table:
+    """Only each row's latest state, as Feast's join would pair the row with all earlier ones."""
+    keys, times = ["release", "node_key"], _times(asked)
+    probes = pd.concat(
+        pd.DataFrame(
+            {k: asked[view.projection.join_key_map.get(k, k)] for k in keys}, dtype=str
+        ).assign(time=times)
+        for view in views
+    )
+    with workspace.database() as db:
+        db.from_df(probes).create("probes")
+        stored = f"""(FROM {read_parts(parts(workspace, NODE_VIEW))}
+            WHERE cutoff <= (SELECT max(time) FROM probes))"""
+        return db.execute(
+            f"""FROM {stored} SEMI JOIN (
+                SELECT p.release, p.node_key, cutoff FROM probes p ASOF JOIN {stored} s
+                    ON p.release = s.release AND p.node_key = s.node_key AND time >= cutoff
+            ) USING (release, node_key, cutoff)"""
+        ).to_arrow_table()
+
+
 def _past_states(workspace: Workspace, views: list[FeatureView], asked: pd.DataFrame) -> pa.Table:
     """One row for each key and time asked about. `views` are one view under its aliases."""
     entity, key = LIVE_VIEWS[views[0].name], views[0].entity_columns[0].name
-    stamps = asked[infer_event_timestamp_from_entity_df(dict(asked.dtypes))]
-    times = pd.to_datetime(stamps, utc=True).dt.as_unit("us").astype("int64").tolist()
+    times = _times(asked).astype("int64").tolist()
     probes = {
         (key_number(text), time, text)
         for view in views

@@ -12,6 +12,7 @@ import numpy as np
 from fraudline_featurestore.inputs import Encoder
 from fraudline_featurestore.kernels.calendar import Calendar
 from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.kernels.windows import PAID
 from fraudline_featurestore.keys import NO_KEY
 from fraudline_featurestore.offline.window_graphs import (
     Graphs,
@@ -56,10 +57,11 @@ class GraphNodes:
                 graphs = self.enter(entries, step.encoder, calendar)
                 latest, slots = self.records["rows"][:, 0], graphs.nodes
                 risks = propagate(step.call, graphs, latest["state"], slots, slots)
-                distinct, from_end = np.unique(slots[::-1], return_index=True)
-                paying = latest["count"][distinct] > 0
-                latest["risk"][distinct] = np.where(paying, risks[::-1][from_end], np.nan)
-                active.append(distinct)
+                # A card's risk is that of its last visit as a payer.
+                paying = np.flatnonzero(graphs.features[:, PAID])[::-1]
+                cards, last = np.unique(slots[paying], return_index=True)
+                latest["risk"][cards] = risks[paying[last]]
+                active.append(np.unique(slots))
             yield cutoff, np.unique(np.concatenate(active))
 
     def enter(self, entries: Array, encoder: Encoder, calendar: Calendar) -> Graphs:
@@ -72,6 +74,7 @@ class GraphNodes:
         latest = rows[:, 0]
         behind = slots[latest["cutoff"][slots] != cutoff]
         rows[behind, 1] = latest[behind]
+        latest["risk"][slots[latest["count"][slots] == 0]] = np.nan
         last = latest["last"][slots]
         graphs = connect(entries, parties, last, encoder, calendar)
         latest["cutoff"][slots], latest["last"][slots] = cutoff, last

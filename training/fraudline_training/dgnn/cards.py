@@ -34,7 +34,7 @@ class CardLearner:
         def loss(step: int) -> Tensor:
             if step % _STEPS_A_SWEEP == 0:
                 self.sweep()
-            return self._pass(np.empty(0, np.int64), self._recipe.batch // 2, from_labels=False)[1]
+            return self.losses(np.empty(0, np.int64), self._recipe.batch // 2, from_labels=False)[1]
 
         descend(self.network, self._recipe, self._recipe.pretraining_steps, loss, advance)
 
@@ -47,7 +47,7 @@ class CardLearner:
                 if step:
                     self._draws.note(risks[fitted.visit[self._draws.genuine]])
             rows = self._draws.draw()
-            states, contrast = self._pass(
+            states, contrast = self.losses(
                 fitted.visit[rows], recipe.batch // 8 * (recipe.contrast > 0)
             )
             truth = torch.from_numpy(fitted.is_fraud[rows]).float()
@@ -66,7 +66,9 @@ class CardLearner:
     def sweep(self) -> Array:
         return self._unrolled.sweep(load_network(torchscript(PaddedDgnn(self.network))))
 
-    def _pass(self, rated: Array, pairs: int, *, from_labels: bool = True) -> tuple[Tensor, Tensor]:
+    def losses(
+        self, rated: Array, pairs: int, *, from_labels: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """The states of the `rated` visits, and L_ssl over `pairs` others of the fitted period.
 
         A node's positives are itself in a perturbed graph: in the same window, and in its window

@@ -18,7 +18,7 @@ from fraudline_model_repo.networks import load_network
 from fraudline_model_repo.repository import checksum
 from fraudline_training.dgnn.cards import CardLearner
 from fraudline_training.dgnn.network import STATE_WIDTH, PaddedDgnn
-from fraudline_training.dgnn.recipe import CARDS, TRANSACTIONS
+from fraudline_training.dgnn.recipe import CARDS, for_transactions
 from fraudline_training.dgnn.transactions import fit_transactions
 from fraudline_training.dgnn.unrolled import unroll
 from fraudline_training.export import Lesson
@@ -63,11 +63,8 @@ def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
     else:
         encoder = Encoder(spec)
 
-    recipe, fitted, features = (
-        TRANSACTIONS.under(workspace.settings),
-        ~examples.validation,
-        encoder.features,
-    )
+    fitted, features = ~examples.validation, encoder.features
+    recipe = for_transactions(int(examples.is_fraud[labelled].sum())).under(workspace.settings)
     advance = progress("Fitting the transaction network", recipe.pretraining_steps + recipe.steps)
     rows = examples.only(fitted).gather(lambda frame: encoder.encode(frame)["tabular"])
     truth = examples.is_fraud[fitted], labelled[fitted]

@@ -20,6 +20,10 @@ class Recipe:
     dropout: float
     fraud_share: float
     """The share of a batch that is drawn from the frauds."""
+    hard_share: float
+    """The share that is drawn from the genuine rows by how much they look like fraud."""
+    noise: float = 0.0
+    """The share of a labelled transaction's features that is borrowed from another."""
     pretraining: float = 0.25
     """Steps without labels, as a share of those with them."""
     contrast: float = 0.05
@@ -38,11 +42,29 @@ class Recipe:
 
 
 CARDS = Recipe(
-    steps=1_200, batch=256, learning_rate=1e-2, weight_decay=0.1, dropout=0.1, fraud_share=0.2
+    steps=1_200,
+    batch=256,
+    learning_rate=1e-2,
+    weight_decay=0.1,
+    dropout=0.1,
+    fraud_share=0.2,
+    hard_share=0.33,
 )
-TRANSACTIONS = Recipe(
-    steps=1_200, batch=512, learning_rate=2e-3, weight_decay=0.2, dropout=0.2, fraud_share=0.05
-)
+
+
+def for_transactions(frauds: int) -> Recipe:
+    """The fewer the frauds, the sooner they are learned by heart."""
+    scarcity = min(1.0, (300 / frauds) ** 0.5)
+    return Recipe(
+        steps=min(max(2 * frauds, 300), 1_200),
+        batch=512,
+        learning_rate=2e-3,
+        weight_decay=3 * scarcity,
+        dropout=0.2,
+        fraud_share=0.05,
+        hard_share=0.33 - 0.23 * scarcity,
+        noise=0.15 * scarcity,
+    )
 
 
 def descend(
@@ -83,6 +105,8 @@ class Draws:
     def draw(self) -> Array:
         rng, size = self._rng, self._recipe.batch
         frauds = rng.choice(self._frauds, round(size * self._recipe.fraud_share))
-        hard = self._hardness.searchsorted(rng.random(size // 3) * self._hardness[-1])
+        hard = self._hardness.searchsorted(
+            rng.random(round(size * self._recipe.hard_share)) * self._hardness[-1]
+        )
         rest = rng.choice(self.genuine, size - len(frauds) - len(hard))
         return np.concatenate([frauds, self.genuine[hard], rest])

@@ -17,7 +17,7 @@ from fraudline_training.dgnn.recipe import Draws, Recipe, descend
 from fraudline_training.gtct.contrast import info_nce
 from fraudline_training.gtct.ramps import Ramps
 
-_WIDTH = 128
+_WIDTH = 256
 _BINS = 8
 _SAMPLE = 20_000
 _BORROWED = 0.3
@@ -86,10 +86,14 @@ def fit_transactions(
     both = nn.ModuleList([network, projection])
     taught = torch.tensor([_learned_from_labels(feature.name) for feature in features])
 
+    def perturbed(own: Tensor, share: float) -> Tensor:
+        others = table[rng.integers(len(rows), size=len(own))]
+        return torch.where(torch.rand_like(own) < share, others, own)
+
     def contrast(size: int, *, from_labels: bool) -> Tensor:
         """A node's positive is itself with some features, or its edge, from another node."""
-        own, other = table[rng.integers(len(rows), size=2 * size)].chunk(2)
-        views = torch.cat([own, torch.where(torch.rand_like(own) < _BORROWED, other, own)])
+        own = table[rng.integers(len(rows), size=size)]
+        views = torch.cat([own, perturbed(own, _BORROWED)])
         if not from_labels:
             views[:, taught] = 0
         first, second = projection(network.embed(views)).chunk(2)
@@ -101,7 +105,8 @@ def fit_transactions(
             network.train()
         batch = known[draws.draw()]
         truth = torch.from_numpy(is_fraud[batch]).float()
-        loss = functional.binary_cross_entropy_with_logits(network.logits(table[batch]), truth)
+        logits = network.logits(perturbed(table[batch], recipe.noise))
+        loss = functional.binary_cross_entropy_with_logits(logits, truth)
         if recipe.contrast:
             loss = loss + recipe.contrast * contrast(recipe.batch // 8, from_labels=True)
         return loss
