@@ -1,7 +1,10 @@
 """Which releases need node states, and the step with which each computes them."""
 
+from collections.abc import Callable
+
 from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.inputs import Encoder, InputSpec
+from fraudline_featurestore.kernels.compiled import Array
 from fraudline_featurestore.offline.checkpoints import drop_checkpoints
 from fraudline_featurestore.offline.graph_refresh import refresh_graph
 from fraudline_featurestore.offline.node_refresh import refresh_nodes
@@ -11,7 +14,7 @@ from fraudline_featurestore.store import history
 from fraudline_featurestore.store.nodes import NODE_VIEW
 from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.workspace import Workspace
-from fraudline_model_repo.manifest import Manifest, ReleaseError
+from fraudline_model_repo.manifest import Manifest, Nodes, ReleaseError
 from fraudline_model_repo.networks import Placement, load_network
 from fraudline_model_repo.repository import Repository
 from fraudline_scoring.lineup import read_lineup, read_manifest
@@ -31,8 +34,14 @@ def node_step(workspace: Workspace, manifest: Manifest) -> NodeStep | GraphStep 
     # Never in half precision: a stored state must not depend on the machine that took it.
     network = load_network(artifact, Placement(placement_of(workspace.settings).device))
     encoder = Encoder(InputSpec.model_validate(manifest.inputs))
+    return step_of(nodes, network, encoder, manifest.release)
+
+
+def step_of(
+    nodes: Nodes, network: Callable[..., Array], encoder: Encoder, release: str = ""
+) -> NodeStep | GraphStep:
     if states := encoder.spec.card_states:
-        return GraphStep(network, encoder, manifest.release, states.width)
+        return GraphStep(network, encoder, states.width, release)
     return NodeStep(network, encoder, nodes.entity, nodes.width, recurrent=not nodes.step.slides)
 
 

@@ -45,7 +45,12 @@ def replay_cards(
     if as_published:
         (last,) = one_row(db, "SELECT max(seq) FROM timeline")
         mark = max(mark for mark in saved.marks if mark.seq < last)
-        events = f"(FROM timeline WHERE seq <= {mark.seq} OR epoch_us(event_time) >= {mark.cutoff})"
+        late = f"seq > {mark.seq} AND epoch_us(event_time) < {mark.cutoff}"
+        # A later refresh may have stored states that hold them.
+        (oldest,) = one_row(db, f"SELECT epoch_us(min(event_time)) FROM timeline WHERE {late}")
+        if oldest is not None:
+            start = min(start, workspace.calendar.cutoff(oldest))
+            events = f"(FROM timeline WHERE NOT ({late}))"
     saved.rewind(db, workspace, start)
     order = cutoffs.argsort(kind="stable")
     ascending, done = cutoffs[order], 0

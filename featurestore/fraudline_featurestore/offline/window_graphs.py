@@ -35,8 +35,9 @@ class GraphStep:
 
     call: Callable[..., Array]
     encoder: Encoder
-    release: str
     width: int
+    release: str = ""
+    """Whose stored states it goes on from. Without one, all of history is replayed."""
 
 
 @dataclass(frozen=True, slots=True)

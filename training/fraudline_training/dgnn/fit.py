@@ -28,7 +28,6 @@ from fraudline_training.gtct.steps import _usual
 from fraudline_training.scarce import with_few_labels
 
 NEIGHBOURS = 4
-_UNRELEASED = ""
 _TYPICAL_ROWS = 4_096
 
 
@@ -57,7 +56,7 @@ def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
         states = Tensor(name="states", dims=(1 + STATE_WIDTH,))
         nodes = Nodes(entity="card", step=step("nodes", rating, states, own, around))
         progress("Replaying card states", None)
-        exported = GraphStep(load_network(artifacts["nodes"]), encoder, _UNRELEASED, STATE_WIDTH)
+        exported = GraphStep(load_network(artifacts["nodes"]), encoder, STATE_WIDTH)
         found = replay_cards(lesson.db, workspace, exported, cards, cutoffs)
         examples = examples.with_card_states(found)
     else:
