@@ -30,6 +30,8 @@ class Checkpoint:
     nodes: GraphNodes
     marks: tuple[Mark, ...] = (Mark(),)
     """Of every refresh so far, by which an audit tells what an answer could see."""
+    created: int = 0
+    """The stamp of the latest refresh's rows in history."""
 
     @staticmethod
     def load(workspace: Workspace, release: str, width: int) -> "Checkpoint":
@@ -43,8 +45,9 @@ class Checkpoint:
         check_format(path, int(table.schema.metadata[b"fraudline_format"]))
         packed = table["record"].combine_chunks().buffers()[1]
         records = np.frombuffer(packed, state_record(width), len(table)).copy()
-        marks = tuple(Mark(*mark) for mark in json.loads(table.schema.metadata[b"marks"]))
-        return Checkpoint(release, GraphNodes(table["key"].to_numpy().copy(), records), marks)
+        nodes = GraphNodes(table["key"].to_numpy().copy(), records)
+        marks, created = json.loads(table.schema.metadata[b"refreshes"])
+        return Checkpoint(release, nodes, tuple(map(Mark._make, marks)), created)
 
     def save(self, workspace: Workspace) -> None:
         size, path = len(self.nodes), _path(workspace, self.release)
@@ -52,7 +55,8 @@ class Checkpoint:
         packed = pa.Array.from_buffers(
             pa.binary(records.itemsize), size, [None, pa.py_buffer(records)]
         )
-        metadata = {"fraudline_format": str(FORMAT), "marks": json.dumps(self.marks)}
+        refreshes = json.dumps([self.marks, self.created])
+        metadata = {"fraudline_format": str(FORMAT), "refreshes": refreshes}
         table = pa.table({"key": self.nodes.keys[:size], "record": packed}, metadata=metadata)
         path.parent.mkdir(exist_ok=True)
         with replacing(path) as draft:

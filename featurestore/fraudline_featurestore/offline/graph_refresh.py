@@ -35,9 +35,14 @@ def refresh_graph(
         old = max(published, saved.marks[-1])
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))
         new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
+        # Of two rows for one node and cutoff the later stamp counts, whoever waited for the lock.
+        created = max(now, saved.created + 1)
         if afresh:
             saved = Checkpoint(release, GraphNodes.none(step.width))
         start = saved.sound_until(db, workspace, "transactions")
+        level = published == saved.marks[-1] and published.refreshes > 0
+        if level and start == cutoff:
+            return published
         saved.rewind(db, workspace, start)
         nodes = saved.nodes
         periods = nodes.roll(db, between("transactions", start, cutoff), step, workspace.calendar)
@@ -45,10 +50,9 @@ def refresh_graph(
             with writing_nodes(workspace) as part:
                 for _, slots in chain([first], periods):
                     rows = nodes.records["rows"][slots, 0]
-                    part.write(table_of(release, nodes.keys[slots], rows, now))
-        Checkpoint(release, nodes, (*saved.marks, new)).save(workspace)
+                    part.write(table_of(release, nodes.keys[slots], rows, created))
+        Checkpoint(release, nodes, (*saved.marks, new), created).save(workspace)
 
-        level = published == saved.marks[-1] and published.refreshes > 0
         due = np.flatnonzero(nodes.records["rows"]["cutoff"][:, 0] > (start if level else 0))
         with store.writing():
             store.put_node_mark(release, new)
