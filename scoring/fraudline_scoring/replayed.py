@@ -23,18 +23,23 @@ _REASON_SEPARATOR = "; "
 
 
 def target_frames(
-    db: Database, workspace: Workspace, release: Release
+    db: Database, workspace: Workspace, release: Release, *, as_published: bool = False
 ) -> Iterator[tuple[Array, Frame]]:
     """The table `targets`, as the release takes them."""
     spec, delay = release.spec, release.encoder.label_delay
     frames = replay(db, workspace.calendar, spec.fields, delay, spec.hindsight)
-    return surrounded(
-        db, workspace, frames, release.encoder, node_step(workspace, release.manifest)
-    )
+    step = node_step(workspace, release.manifest)
+    return surrounded(db, workspace, frames, release.encoder, step, as_published=as_published)
 
 
 def score_targets(
-    db: Database, workspace: Workspace, model: Model, progress: Progress, *, reasons: bool = False
+    db: Database,
+    workspace: Workspace,
+    model: Model,
+    progress: Progress,
+    *,
+    reasons: bool = False,
+    as_published: bool = False,
 ) -> None:
     """Makes the table `scores (seq, score, verdict, reasons)` for the table `targets`."""
     release = model.release
@@ -55,7 +60,8 @@ def score_targets(
     # The model runs on one frame while the next is replayed. Trees gain nothing by threads.
     threads = 1 if release.runtime.forest else torch.get_num_threads()
     with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,)) as pool:
-        jobs = (pool.submit(scored, *framed) for framed in target_frames(db, workspace, release))
+        frames = target_frames(db, workspace, release, as_published=as_published)
+        jobs = (pool.submit(scored, *framed) for framed in frames)
         for job, _ in pairwise(chain(jobs, [None])):
             assert job
             db.from_arrow(rows := job.result()).insert_into("scores")
