@@ -16,6 +16,7 @@ from fraudline_cli import (
     train,
     triton,
     watching,
+    watchlist,
 )
 from fraudline_cli.console import complain
 from fraudline_featurestore import errors
@@ -39,6 +40,7 @@ for command in (
     releases.thresholds,
     evaluate.evaluate,
     explain.explain,
+    watchlist.watchlist,
     history.schema,
     releases.releases,
     releases.activate,

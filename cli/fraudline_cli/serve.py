@@ -32,7 +32,7 @@ def serve(
     workspace, listener = Workspace(home), Listener(host, port, insecure)
     triton = triton or workspace.settings.triton
     if workers > 1:
-        from fraudline_server.workers import serve_many
+        from fraudline_server.supervisor import serve_many
 
         serve_many(workspace, listener, triton, workers, ready)
     else:

@@ -124,6 +124,11 @@ class AsyncClient:
         with Translating():
             return await self._stub.GetModel(pb.GetModelRequest(model=model), timeout=self._timeout)
 
+    async def get_card_risk(self, card_id: str | int) -> pb.GetCardRiskResponse:
+        request = sent.card_risk_request(card_id)
+        with Translating():
+            return await self._stub.GetCardRisk(request, timeout=self._timeout)
+
     async def get_decision(self, transaction_id: str) -> pb.GetDecisionResponse:
         request = pb.GetDecisionRequest(transaction_id=transaction_id)
         with Translating():

@@ -11,7 +11,8 @@ from fraudline_proto import scoring_pb2 as pb
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_MESSAGE_BYTES = 2 << 20
+_MESSAGE_BYTES = 256 << 10
+"""A gateway answers no Score while it passes a message on."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,15 @@ DEFAULT_TIMEOUT = 10.0
 EXPLAIN_TIMEOUT = 120.0
 """An explanation yields to all other work, and may have to wait for its worker to start."""
 
-_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision", "Explain")
+_UNARY = (
+    "Score",
+    "ScoreBatch",
+    "ReportLabels",
+    "GetModel",
+    "GetCardRisk",
+    "GetDecision",
+    "Explain",
+)
 _SERVICE_CONFIG = {
     "methodConfig": [
         {

@@ -118,6 +118,10 @@ class Client:
         with Translating():
             return self._stub.GetModel(pb.GetModelRequest(model=model), timeout=self._timeout)
 
+    def get_card_risk(self, card_id: str | int) -> pb.GetCardRiskResponse:
+        with Translating():
+            return self._stub.GetCardRisk(sent.card_risk_request(card_id), timeout=self._timeout)
+
     def get_decision(self, transaction_id: str) -> pb.GetDecisionResponse:
         request = pb.GetDecisionRequest(transaction_id=transaction_id)
         with Translating():

@@ -75,6 +75,10 @@ def batch_request(
     return request
 
 
+def card_risk_request(card_id: str | int) -> pb.GetCardRiskRequest:
+    return pb.GetCardRiskRequest(card_id=_text("card_id", card_id))
+
+
 def labels_request(labels: Iterable[Label], zone: tzinfo | None) -> pb.ReportLabelsRequest:
     request = pb.ReportLabelsRequest()
     # Stamped here and not by the gateway, so that a retry is the same report.

@@ -763,6 +763,64 @@ class GetModelResponse(_message.Message):
 Global___GetModelResponse: _TypeAlias = GetModelResponse  # noqa: Y015
 
 @_typing.final
+class GetCardRiskRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CARD_ID_FIELD_NUMBER: _builtins.int
+    card_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        card_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["card_id", b"card_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCardRiskRequest: _TypeAlias = GetCardRiskRequest  # noqa: Y015
+
+@_typing.final
+class GetCardRiskResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCORE_FIELD_NUMBER: _builtins.int
+    RISK_TIME_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_TIME_FIELD_NUMBER: _builtins.int
+    STALE_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    score: _builtins.float
+    """The calibrated chance that the card was defrauded in the 24 hours before `risk_time`."""
+    stale: _builtins.bool
+    """A refresh is overdue."""
+    release: _builtins.str
+    @_builtins.property
+    def risk_time(self) -> _timestamp_pb2.Timestamp:
+        """The time that it was computed for: the cutoff after the card's last transaction."""
+
+    @_builtins.property
+    def snapshot_time(self) -> _timestamp_pb2.Timestamp:
+        """The latest cutoff that was published. The card was idle from `risk_time` until then."""
+
+    def __init__(
+        self,
+        *,
+        score: _builtins.float = ...,
+        risk_time: _timestamp_pb2.Timestamp | None = ...,
+        snapshot_time: _timestamp_pb2.Timestamp | None = ...,
+        stale: _builtins.bool = ...,
+        release: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["risk_time", b"risk_time", "snapshot_time", b"snapshot_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release", "risk_time", b"risk_time", "score", b"score", "snapshot_time", b"snapshot_time", "stale", b"stale"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCardRiskResponse: _TypeAlias = GetCardRiskResponse  # noqa: Y015
+
+@_typing.final
 class GetDecisionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -68,6 +68,11 @@ class ScoringStub:
                 request_serializer=fraudline_dot_v1_dot_scoring__pb2.GetModelRequest.SerializeToString,
                 response_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetModelResponse.FromString,
                 _registered_method=True)
+        self.GetCardRisk = channel.unary_unary(
+                '/fraudline.v1.Scoring/GetCardRisk',
+                request_serializer=fraudline_dot_v1_dot_scoring__pb2.GetCardRiskRequest.SerializeToString,
+                response_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetCardRiskResponse.FromString,
+                _registered_method=True)
         self.GetDecision = channel.unary_unary(
                 '/fraudline.v1.Scoring/GetDecision',
                 request_serializer=fraudline_dot_v1_dot_scoring__pb2.GetDecisionRequest.SerializeToString,
@@ -129,6 +134,13 @@ class ScoringServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCardRisk(self, request, context):
+        """Returns a card's risk as the latest refresh left it. It needs an active `dgnn` release.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetDecision(self, request, context):
         """Returns the record of an answer given within the retry window.
         """
@@ -176,6 +188,11 @@ def add_ScoringServicer_to_server(servicer, server):
                     servicer.GetModel,
                     request_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetModelRequest.FromString,
                     response_serializer=fraudline_dot_v1_dot_scoring__pb2.GetModelResponse.SerializeToString,
+            ),
+            'GetCardRisk': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCardRisk,
+                    request_deserializer=fraudline_dot_v1_dot_scoring__pb2.GetCardRiskRequest.FromString,
+                    response_serializer=fraudline_dot_v1_dot_scoring__pb2.GetCardRiskResponse.SerializeToString,
             ),
             'GetDecision': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDecision,
@@ -354,6 +371,33 @@ class Scoring:
             '/fraudline.v1.Scoring/GetModel',
             fraudline_dot_v1_dot_scoring__pb2.GetModelRequest.SerializeToString,
             fraudline_dot_v1_dot_scoring__pb2.GetModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCardRisk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fraudline.v1.Scoring/GetCardRisk',
+            fraudline_dot_v1_dot_scoring__pb2.GetCardRiskRequest.SerializeToString,
+            fraudline_dot_v1_dot_scoring__pb2.GetCardRiskResponse.FromString,
             options,
             channel_credentials,
             insecure,

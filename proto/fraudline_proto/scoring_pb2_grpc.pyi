@@ -49,6 +49,8 @@ class ScoringStub:
     """Reports transactions as fraud or genuine. A later report corrects an earlier one."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.GetModelRequest, _scoring_pb2.GetModelResponse]
     """Describes a model's active release."""
+    GetCardRisk: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.GetCardRiskRequest, _scoring_pb2.GetCardRiskResponse]
+    """Returns a card's risk as the latest refresh left it. It needs an active `dgnn` release."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]
     """Returns the record of an answer given within the retry window."""
     Explain: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.ExplainRequest, _scoring_pb2.ExplainResponse]
@@ -77,6 +79,8 @@ class ScoringAsyncStub(ScoringStub):
     """Reports transactions as fraud or genuine. A later report corrects an earlier one."""
     GetModel: _aio.UnaryUnaryMultiCallable[_scoring_pb2.GetModelRequest, _scoring_pb2.GetModelResponse]  # type: ignore[assignment]
     """Describes a model's active release."""
+    GetCardRisk: _aio.UnaryUnaryMultiCallable[_scoring_pb2.GetCardRiskRequest, _scoring_pb2.GetCardRiskResponse]  # type: ignore[assignment]
+    """Returns a card's risk as the latest refresh left it. It needs an active `dgnn` release."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]  # type: ignore[assignment]
     """Returns the record of an answer given within the retry window."""
     Explain: _aio.UnaryUnaryMultiCallable[_scoring_pb2.ExplainRequest, _scoring_pb2.ExplainResponse]  # type: ignore[assignment]
@@ -138,6 +142,14 @@ class ScoringServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_scoring_pb2.GetModelResponse, _abc.Awaitable[_scoring_pb2.GetModelResponse]]:
         """Describes a model's active release."""
+
+    @_abc_1.abstractmethod
+    def GetCardRisk(
+        self,
+        request: _scoring_pb2.GetCardRiskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scoring_pb2.GetCardRiskResponse, _abc.Awaitable[_scoring_pb2.GetCardRiskResponse]]:
+        """Returns a card's risk as the latest refresh left it. It needs an active `dgnn` release."""
 
     @_abc_1.abstractmethod
     def GetDecision(

@@ -88,7 +88,7 @@ class Door:
             digest, warnings = self._read_maps(sent, extras)
         event = Event(
             check_transaction_id(sent.transaction_id),
-            self._hasher.key("card", one_id(_short("card_id", sent.card_id))),
+            self.card_key(sent.card_id),
             self._hasher.key("merchant", one_id(_short("merchant_id", sent.merchant_id))),
             sent.time,
             sent.amount,
@@ -96,6 +96,9 @@ class Door:
             extras,
         )
         return Admitted(event, digest, warnings)
+
+    def card_key(self, card_id: str) -> int:
+        return self._hasher.key("card", one_id(_short("card_id", card_id)))
 
     def _read_maps(
         self, sent: Transaction, extras: dict[str, float | str]

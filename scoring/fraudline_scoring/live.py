@@ -61,12 +61,12 @@ class LiveScorer:
     def __init__(self, workspace: Workspace, remote: "Remote | None" = None) -> None:
         self._calendar, self.remote = workspace.calendar, remote
         self.live = open_live(workspace)
-        self._snapshots = open_snapshots(workspace)
+        self.snapshots = open_snapshots(workspace)
         self.laps = Laps()
 
     def close(self) -> None:
         self.live.close()
-        self._snapshots.close()
+        self.snapshots.close()
 
     def score(self, requests: Sequence[Request], now: int) -> list[Answer]:
         """Equal to scoring each alone, in order, but with one commit. A bad one changes nothing."""
@@ -135,7 +135,7 @@ class LiveScorer:
         events = [request.admitted.event for request, _ in run]
         arrival = Arrival(self.live, self._calendar, [e.card for e in events], pack_events(events))
         frame, soundness = arrival.record_and_frame(
-            self._snapshots,
+            self.snapshots,
             Extras.of_events(events, release.spec.fields),
             release.encoder.label_delay,
             release.outlook,

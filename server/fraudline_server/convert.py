@@ -17,6 +17,7 @@ from fraudline_featurestore.keys import NO_KEY, key_text
 from fraudline_featurestore.labels import Label
 from fraudline_model_repo.manifest import Manifest
 from fraudline_proto import scoring_pb2 as pb
+from fraudline_scoring.card_risk import CardRisk
 from fraudline_scoring.door import Transaction, check_time, check_transaction_id
 from fraudline_scoring.serving import Model
 
@@ -94,6 +95,13 @@ def decision_record(decision: Decision, manifest: Manifest) -> pb.GetDecisionRes
     record.transaction.merchant_id = key_text(event.merchant) * (event.merchant != NO_KEY)
     record.transaction.event_time.FromMicroseconds(event.time)
     return record
+
+
+def card_risk(risk: CardRisk) -> pb.GetCardRiskResponse:
+    response = pb.GetCardRiskResponse(score=risk.score, stale=risk.stale, release=risk.release)
+    response.risk_time.FromMicroseconds(risk.time)
+    response.snapshot_time.FromMicroseconds(risk.snapshot_time)
+    return response
 
 
 def example(manifest: Manifest, now: int) -> pb.Transaction:

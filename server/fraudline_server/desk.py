@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from fraudline_featurestore.errors import FraudlineError
+from fraudline_featurestore.errors import FraudlineError, InvalidInputError
 from fraudline_featurestore.kernels.calendar import clock
+from fraudline_featurestore.keys import NO_KEY
 from fraudline_featurestore.workspace import Workspace
 from fraudline_proto import scoring_pb2 as pb
+from fraudline_scoring.card_risk import RISK_MODEL, CardRisk, card_risk
 from fraudline_scoring.live import Answer, LiveScorer, Request
 from fraudline_scoring.serving import Serving
 from fraudline_server import convert
@@ -24,7 +26,7 @@ class Desk:
     ) -> None:
         self.scorer = LiveScorer(workspace, _remote(workspace, triton) if triton else None)
         self.scorer.live.prepare_to_serve()
-        self._metrics = metrics
+        self._metrics, self._calendar = metrics, workspace.calendar
         self._batcher = Batcher(self._commit, workspace.settings.max_waiting_calls)
         self.switch_to(serving)
 
@@ -62,6 +64,12 @@ class Desk:
                     answers[row] = error
             answers.update(zip(requests, await submit(list(requests.values())), strict=True))
         return [answers[row] for row in range(len(transactions))]
+
+    def card_risk(self, card_id: str) -> CardRisk:
+        if (card := self.serving.door.card_key(card_id)) == NO_KEY:
+            raise InvalidInputError("card_id is required")
+        release, due = self.serving.model(RISK_MODEL).release, self._calendar.cutoff(clock())
+        return card_risk(self.scorer.snapshots, release, card, due)
 
     def _request(self, sent: pb.Transaction, model: str, deadline: float) -> Request:
         admitted = self.serving.door.admit(convert.transaction(sent), clock())

@@ -21,10 +21,10 @@ from fraudline_proto.limits import MAX_MESSAGE_BYTES
 from fraudline_proto.scoring_pb2_grpc import add_ScoringServicer_to_server
 from fraudline_scoring.serving import Serving
 from fraudline_server.access import Access, Listener
-from fraudline_server.backfill_relay import BackfillRelay
 from fraudline_server.desk import Desk
 from fraudline_server.logs import configure_logs
 from fraudline_server.metrics import Metrics
+from fraudline_server.relays import Relays
 from fraudline_server.servicer import Scoring
 from fraudline_server.status import log
 from fraudline_server.upkeep import Upkeep
@@ -54,7 +54,7 @@ async def _serve(
     ready: Callable[[str], None],
 ) -> None:
     metrics = Metrics(workspace)
-    desk, backfills = Desk(workspace, serving, metrics, triton), BackfillRelay(workspace.home)
+    desk, relays = Desk(workspace, serving, metrics, triton), Relays(workspace.home)
     worker = access.listener.worker
     options = {
         # By default a second server would share the port in silence, and take half of the calls.
@@ -65,7 +65,7 @@ async def _serve(
     }
     server = aio.server(options=list(options.items()))
     probe = health.aio.HealthServicer()
-    add_ScoringServicer_to_server(Scoring(desk, backfills, access, metrics), server)  # type: ignore[arg-type]
+    add_ScoringServicer_to_server(Scoring(desk, relays, access, metrics), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)
     reflection.enable_server_reflection(
         [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
@@ -94,7 +94,7 @@ async def _serve(
     log.info("stopping")
     await probe.enter_graceful_shutdown()
     await server.stop(_GRACE_SECONDS)
-    backfills.close()
+    relays.close()
     await upkeep.stop()
     drain(workspace, desk.scorer.live, clock())
     desk.scorer.close()

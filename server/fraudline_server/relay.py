@@ -44,7 +44,7 @@ class Relay(Generic[_Response]):
             worker, self._idle = self._idle, None
             if worker is None or worker.returncode is not None:
                 worker = await asyncio.create_subprocess_exec(
-                    *self._command, stdin=PIPE, stdout=PIPE, start_new_session=True
+                    *self._command, stdin=PIPE, stdout=PIPE
                 )
             feeding, is_fit = asyncio.create_task(_feed(worker, requests)), False
             try:

@@ -17,21 +17,19 @@ from fraudline_scoring.door import check_transaction_id
 from fraudline_scoring.live import Answer
 from fraudline_server import convert
 from fraudline_server.access import Access, Right
-from fraudline_server.backfill_relay import BackfillRelay
 from fraudline_server.batcher import MOST_ROWS, Answers
 from fraudline_server.desk import Desk
 from fraudline_server.metrics import Metrics
 from fraudline_server.relay import WorkerError
+from fraudline_server.relays import Relays
 from fraudline_server.status import CODE_BY_NUMBER, status_of
 
 Context = aio.ServicerContext[Any, Any]
 
 
 class Scoring:
-    def __init__(
-        self, desk: Desk, workers: BackfillRelay, access: Access, metrics: Metrics
-    ) -> None:
-        self._desk, self._workers = desk, workers
+    def __init__(self, desk: Desk, relays: Relays, access: Access, metrics: Metrics) -> None:
+        self._desk, self._relays = desk, relays
         self._access, self._metrics = access, metrics
 
     async def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
@@ -102,7 +100,7 @@ class Scoring:
     ) -> AsyncIterator[pb.BackfillResponse]:
         try:
             self._let_in(context, "score")
-            async with self._workers.backfills.run(requests) as responses:
+            async with self._relays.backfills.run(requests) as responses:
                 async for response in responses:
                     yield response
         except Exception as error:
@@ -137,6 +135,15 @@ class Scoring:
         response.models.extend(serving.models)
         return response
 
+    async def GetCardRisk(
+        self, request: pb.GetCardRiskRequest, context: Context
+    ) -> pb.GetCardRiskResponse:
+        try:
+            self._let_in(context, "score")
+            return convert.card_risk(self._desk.card_risk(request.card_id))
+        except Exception as error:
+            await self._abort(context, error)
+
     async def GetDecision(
         self, request: pb.GetDecisionRequest, context: Context
     ) -> pb.GetDecisionResponse:
@@ -151,7 +158,7 @@ class Scoring:
         try:
             self._let_in(context, "admin")
             check_transaction_id(request.transaction_id)
-            return await self._workers.explanations.ask(request)
+            return await self._relays.explanations.ask(request)
         except Exception as error:
             await self._abort(context, error)
 

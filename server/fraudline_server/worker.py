@@ -12,6 +12,10 @@ from typing import BinaryIO
 if __name__ == "__main__":
     # Before the imports below: they are slow, and threads that they start keep their priority.
     os.nice(19)
+    if sys.platform == "linux":
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    # Out of Ctrl-C's reach. Not a session of its own, which Linux would give an equal share.
+    os.setpgrp()
 
 from google.protobuf.message import Message
 

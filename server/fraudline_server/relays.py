@@ -10,7 +10,7 @@ _BACKFILL = "fraudline_server.backfill_worker:BackfillWorker"
 _EXPLAIN = "fraudline_server.explain_worker:ExplainWorker"
 
 
-class BackfillRelay:
+class Relays:
     def __init__(self, home: Path) -> None:
         self.backfills = Relay(home, _BACKFILL, pb.BackfillResponse, MOST_BACKFILLS)
         self.explanations = Relay(home, _EXPLAIN, pb.ExplainResponse, 1)
