@@ -20,7 +20,7 @@ Spell = tuple[int, int, int, float, int]
 """The fields of `kernels.merchants.FRAUD`."""
 
 
-class Label(msgspec.Struct, frozen=True):
+class Label(msgspec.Struct, frozen=True, gc=False):
     transaction_id: str
     is_fraud: bool
     known_time: int | None

@@ -124,7 +124,8 @@ class Door:
                 extras[self._dates[key]] = _days(key, text)
             elif text:
                 extras[self._categories[key]] = text
-        warnings = tuple(("UNKNOWN_KEY", f"{key} is not an input") for key in sorted(unknown))
+        unknown.sort()
+        warnings = tuple([("UNKNOWN_KEY", f"{key} is not an input") for key in unknown])
         return self._hasher.digest(_canonical((numbers, categories))), warnings
 
 

@@ -83,11 +83,18 @@ def releases_in_use(workspace: Workspace) -> list[str]:
     """
     repository, used = Repository(workspace.model_repo), []
     for model, post in read_lineup(workspace).models.items():
-        used += [post.active, post.previous or post.active, *repository.releases(model)[-1:]]
-    owners = (
-        pinned_release(read_manifest(workspace, name)) or name for name in dict.fromkeys(used)
-    )
-    return list(dict.fromkeys(owners))
+        for name in (post.active, post.previous or post.active, *repository.releases(model)[-1:]):
+            try:
+                manifest = read_manifest(workspace, name)
+                if manifest.nodes:
+                    repository.artifact(manifest, manifest.nodes.step)
+            except (WorkspaceError, ReleaseError) as error:
+                # A damaged one cannot be activated, and must not keep the others from a refresh.
+                if name == post.active:
+                    raise WorkspaceError(str(error)) from None
+            else:
+                used.append(pinned_release(manifest) or name)
+    return list(dict.fromkeys(used))
 
 
 def _refresh(

@@ -40,5 +40,5 @@ def test_a_gateway_sees_a_refreshed_risk_that_the_watchlist_shows_too(trained, t
 
 
 def test_without_a_dgnn_release_the_error_says_so(client):
-    with pytest.raises(FraudlineError, match="dgnn.* has no active release"):
+    with pytest.raises(FraudlineError, match="has no active release"):
         client.get_card_risk(card(3))

@@ -16,6 +16,7 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.activation import activate, roll_back
 from fraudline_scoring.audit import audit
 from fraudline_scoring.lineup import changing_lineup
+from fraudline_scoring.node_states import releases_in_use
 from tests import services, world
 from tests.world import Bank, eventually, purchase
 
@@ -51,6 +52,11 @@ def test_releases_change_without_a_dropped_call(home, capfd):
             lineup.models["gcn_lgbm"].active = "gcn_lgbm-2"
         eventually(lambda: "not the file" in capfd.readouterr().err)
         assert serves("gcn_lgbm-1")
+
+    with changing_lineup(workspace) as lineup:
+        lineup.models["gcn_lgbm"].active = "gcn_lgbm-1"
+    (home / "model_repo/gcn_lgbm-2/manifest.json").write_text("damaged")
+    assert releases_in_use(workspace) == ["gcn_lgbm-1"]
 
 
 def test_a_full_disk_gives_an_error_and_loses_nothing_answered(home):

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeVar
 
+import msgspec
+
 from fraudline_featurestore.errors import StorageError
 from fraudline_featurestore.events import Event
 from fraudline_featurestore.store.tables import Tables
@@ -33,7 +35,7 @@ class Entry(NamedTuple):
     payload: bytes
 
 
-class Known(NamedTuple):
+class Known(msgspec.Struct, frozen=True, gc=False):
     """What stays at hand of every transaction, so that it counts once and can be labelled."""
 
     seq: int
@@ -58,7 +60,7 @@ class LiveStore(Tables, Protocol):
     def prefetch(self, events: Sequence[Event]) -> None:
         """Says, inside `writing()`, whose ids, cards and merchants are about to be read."""
 
-    def known(self, ids: Iterable[str]) -> list[Known | None]: ...
+    def known(self, ids: Sequence[str]) -> list[Known | None]: ...
 
     def add_ids(self, rows: Iterable[tuple[str, int, int, int, int, float]]) -> None:
         """Each is an id, then the fields of `Known` but its reports."""

@@ -32,7 +32,7 @@ def apply_labels(live: LiveStore, labels: Sequence[Label]) -> list[Outcome]:
     """Updates the live views, inside `live.writing()`. A report made before changes nothing."""
     ids = list(dict.fromkeys(label.transaction_id for label in labels))
     found = dict(zip(ids, live.known(ids), strict=True))
-    changed: dict[str, list[Report]] = {}
+    changed: dict[str, tuple[Report, ...]] = {}
     at_merchant: defaultdict[int, dict[str, Known]] = defaultdict(dict)
     outcomes = []
     for label in labels:
@@ -43,7 +43,7 @@ def apply_labels(live: LiveStore, labels: Sequence[Label]) -> list[Outcome]:
             outcomes.append(Outcome.REPEATED)
         else:
             outcomes.append(Outcome.NEW)
-            changed[id_] = [*reports, report]
+            changed[id_] = (*reports, report)
             if (label.is_fraud or reports) and known.merchant != NO_KEY:
                 at_merchant[known.merchant][id_] = known
     live.put_reports({id_: _encode(reports) for id_, reports in changed.items()})

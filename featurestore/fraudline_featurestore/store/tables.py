@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from fraudline_featurestore.kernels.compiled import Array
+from fraudline_featurestore.kernels.compiled import Array, kernel
 
 
 class Tables(Protocol):
@@ -42,8 +42,20 @@ class Tables(Protocol):
     def put_states(self, table: str, keys: Sequence[int], states: Array) -> None:
         # Most keys fill little of their record, so its trailing zeros are not stored.
         raw, size = states.tobytes(), states.itemsize
-        values = [raw[start : start + size].rstrip(b"\0") for start in range(0, len(raw), size)]
-        self.put_values(table, keys, values)
+        ends = _ends(np.frombuffer(raw, np.int64), size // 8).tolist()
+        self.put_values(table, keys, [raw[k * size : end] for k, end in enumerate(ends)])
+
+
+@kernel
+def _ends(words: Array, size: int) -> Array:
+    """In bytes, where the last word that is not zero ends in each record of `size` words."""
+    ends = np.empty(len(words) // size, np.int64)
+    for k in range(len(ends)):
+        end = (k + 1) * size
+        while end > k * size and not words[end - 1]:
+            end -= 1
+        ends[k] = 8 * end
+    return ends
 
 
 def unpacked(values: Sequence[bytes], dtype: np.dtype[Any]) -> Array:

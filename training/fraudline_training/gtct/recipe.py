@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int | None = 1_600
+    steps: int | None = 4_000
     """Training ends after this many steps or `epochs`, whichever comes first."""
     epochs: int = 30
     batch: int = 512

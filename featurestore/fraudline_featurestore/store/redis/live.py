@@ -87,10 +87,10 @@ class RedisLive(LiveStore):
     def put_values(self, table: str, keys: Sequence[_Key], values: Sequence[bytes]) -> None:
         self._written[table].update(zip(keys, values, strict=True))
 
-    def known(self, ids: Iterable[str]) -> list[Known | None]:
+    def known(self, ids: Sequence[str]) -> list[Known | None]:
         return [
             Known(*_SEQ.unpack_from(v), *msgspec.msgpack.decode(v[_SEQ.size :])) if v else None
-            for v in self.values(_IDS, list(ids))
+            for v in self.values(_IDS, ids)
         ]
 
     def add_ids(self, rows: Iterable[tuple[str, int, int, int, int, float]]) -> None:
@@ -99,9 +99,10 @@ class RedisLive(LiveStore):
             self._written[_IDS][id_] = _SEQ.pack(seq) + _encode([*rest, None])
 
     def put_reports(self, reports: Mapping[str, bytes]) -> None:
-        for (id_, packed), known in zip(reports.items(), self.known(reports), strict=True):
+        for (id_, packed), known in zip(reports.items(), self.known(list(reports)), strict=True):
             assert known
-            self._written[_IDS][id_] = _SEQ.pack(known.seq) + _encode([*known[1:-1], packed])
+            rest = known.card, known.merchant, known.time, known.amount
+            self._written[_IDS][id_] = _SEQ.pack(known.seq) + _encode([*rest, packed])
 
     def drained_seq(self) -> int:
         return int(self._link.note("drained") or 0)

@@ -4,11 +4,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from fraudline_featurestore.durable import FileLock
 from fraudline_featurestore.errors import StorageError
 from fraudline_featurestore.store.tables import Tables
 from fraudline_featurestore.workspace import FORMAT, check_format
+
+_KEYS_A_QUERY = 512
 
 
 class SharedFile(Tables):
@@ -54,8 +57,8 @@ class SharedFile(Tables):
             self._run("COMMIT")
 
     def values(self, table: str, keys: Sequence[int]) -> list[bytes]:
-        query, run = f"SELECT value FROM {table} WHERE key = ?", self._run
-        return [row[0] if (row := run(query, (key,)).fetchone()) else b"" for key in keys]
+        found = dict(self._rows(f"SELECT key, value FROM {table} WHERE key", keys))
+        return [found.get(key, b"") for key in keys]
 
     def put_values(self, table: str, keys: Sequence[int], values: Sequence[bytes]) -> None:
         self._db.executemany(
@@ -72,6 +75,18 @@ class SharedFile(Tables):
     def scrub_log(self) -> None:
         with self._writer:
             self._run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def _rows(self, select: str, keys: Sequence[object]) -> list[Any]:
+        """`select` ends with the column that is to be among `keys`."""
+        if len(keys) == 1:
+            return self._run(f"{select} = ?", keys).fetchall()
+        rows = []
+        for start in range(0, len(keys), _KEYS_A_QUERY):
+            some = list(keys[start : start + _KEYS_A_QUERY])
+            # Padded to a power of two, so that few statements have to be compiled.
+            some += [None] * ((1 << (len(some) - 1).bit_length()) - len(some))
+            rows += self._run(f"{select} IN (?{',?' * (len(some) - 1)})", some).fetchall()
+        return rows
 
     def _version(self) -> int:
         return int(self._run("PRAGMA user_version").fetchone()[0])

@@ -37,10 +37,10 @@ class SqliteLive(SharedFile, LiveStore):
     def lease(self, job: str) -> AbstractContextManager[bool]:
         return nullcontext(True)
 
-    def known(self, ids: Iterable[str]) -> list[Known | None]:
-        query = "SELECT seq, card, merchant, time, amount, reports FROM ids WHERE id = ?"
-        run = self._run
-        return [Known(*row) if (row := run(query, (id_,)).fetchone()) else None for id_ in ids]
+    def known(self, ids: Sequence[str]) -> list[Known | None]:
+        query = "SELECT id, seq, card, merchant, time, amount, reports FROM ids WHERE id"
+        found = {id_: Known(*rest) for id_, *rest in self._rows(query, ids)}
+        return list(map(found.get, ids))
 
     def add_ids(self, rows: Iterable[tuple[str, int, int, int, int, float]]) -> None:
         self._db.executemany("INSERT INTO ids VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
