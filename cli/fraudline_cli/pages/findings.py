@@ -21,7 +21,7 @@ def findings(found: Evaluation) -> list[str]:
         subject = name
     else:
         subject = f"{name} is the best model{' that can be served' * (name != found.best)}. It"
-    money = f"{review.amount_stopped:,.0f} of their {tested.fraud_amount:,.0f} in money"
+    money = f"{review.amount_stopped:,.0f} of the {tested.fraud_amount:,.0f} at stake"
     said = [
         f"{subject} flags {review.true_positives:,} of {frauds:,} frauds "
         f"({percent(review.recall)}) and stops {money}, "

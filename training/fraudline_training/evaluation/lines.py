@@ -18,9 +18,12 @@ _FRAUDS_A_BIN = 5
 def lines(rows: Rows, scores: Array, is_small: Array, curves: Curves) -> Lines:
     precision, recall, _ = precision_recall_curve(rows.is_fraud, scores, drop_intermediate=True)
     rates, recalls, _ = roc_curve(rows.is_fraud, scores)
+    # Ties among genuine rows make many points in the flat parts, which would crowd out the rest.
+    rises = np.diff(recalls) > 0
+    corners = np.r_[True, rises] | np.r_[rises, True]
     return Lines(
         precision_by_recall=_thinned(recall[::-1], precision[::-1]),
-        recall_by_false_positive_rate=_thinned(rates, recalls),
+        recall_by_false_positive_rate=_thinned(rates[corners], recalls[corners]),
         fraud_rate_by_score=_reliability(rows.is_fraud, scores),
         small_fraud_scores=_cumulative(scores[is_small]),
         large_fraud_scores=_cumulative(scores[rows.is_fraud & ~is_small]),

@@ -117,8 +117,6 @@ class Learner:
             self._optimiser.step()
             self._schedule.step()
             self._done += 1
-            if curves.are_recorded():
-                curves.note("training", self._done, loss.item())
             advance(1)
 
     def _loss(self, which: Array, batch: Batch, rows: Array) -> Tensor:
@@ -133,6 +131,8 @@ class Learner:
         truth, counts = (torch.from_numpy(a).to(logits) for a in (is_fraud, labelled))
         loss = functional.binary_cross_entropy_with_logits(logits, truth, counts, reduction="sum")
         loss = loss / counts.sum().clamp(min=1)
+        if curves.are_recorded():
+            curves.note("training", self._done + 1, loss.item())
         if recipe.contrast:
             other = contrast.second_view(batch.first(round(len(which) * recipe.contrast_share)))
             second = network.projection(network.classifier.embed(other.features(network)))
