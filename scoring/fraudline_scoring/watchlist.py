@@ -12,7 +12,7 @@ from fraudline_featurestore.kernels.compiled import DAY, Array
 from fraudline_featurestore.keys import key_text
 from fraudline_featurestore.offline.checkpoints import Checkpoint
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
+from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 from fraudline_scoring.card_risk import RISK_MODEL, rated_states
 from fraudline_scoring.lineup import read_lineup, read_manifest
@@ -55,7 +55,7 @@ def watchlist(workspace: Workspace, most: int, days: int, now: int) -> Watchlist
 
 def _latest_ids(workspace: Workspace, cards: Array, cutoffs: Array) -> list[list[str | None]]:
     """Each card's latest, then each card's second latest, and so on."""
-    with workspace.database() as db, LiveStore(workspace) as live:
+    with workspace.database() as db, open_live(workspace) as live:
         history.attach(db, workspace, live)
         db.from_arrow(pa.table({"card": cards, "cutoff": cutoffs})).create("listed")
         found = db.execute(

@@ -10,9 +10,9 @@ from fraudline_featurestore.offline.node_refresh import table_of, writing_nodes
 from fraudline_featurestore.offline.stream import CHUNK_ROWS
 from fraudline_featurestore.offline.window_graphs import GraphStep
 from fraudline_featurestore.store import history
-from fraudline_featurestore.store.live import LiveStore
 from fraudline_featurestore.store.nodes import node_table
-from fraudline_featurestore.store.snapshots import Mark, SnapshotStore
+from fraudline_featurestore.store.opening import open_live, open_snapshots
+from fraudline_featurestore.store.snapshots import Mark
 from fraudline_featurestore.workspace import Workspace
 
 
@@ -28,8 +28,8 @@ def refresh_graph(
     with (
         workspace.lock("refresh"),
         workspace.database() as db,
-        LiveStore(workspace) as live,
-        SnapshotStore(workspace) as store,
+        open_live(workspace) as live,
+        open_snapshots(workspace) as store,
     ):
         published, saved = store.node_mark(release), Checkpoint.load(workspace, release, step.width)
         old = max(published, saved.marks[-1])
@@ -42,7 +42,9 @@ def refresh_graph(
         start = saved.sound_until(db, workspace, "transactions")
         level = published == saved.marks[-1] and published.refreshes > 0
         if level and start == cutoff:
-            return published
+            # An empty write ends a publication that was committed and then cut short.
+            with store.writing():
+                return published
         saved.rewind(db, workspace, start)
         nodes = saved.nodes
         periods = nodes.roll(db, between("transactions", start, cutoff), step, workspace.calendar)
