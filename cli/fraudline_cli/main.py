@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from fraudline_cli import backfill, demo, history, records, releases, serve, train, triton, watching
+from fraudline_cli import (
+    backfill,
+    demo,
+    evaluate,
+    explain,
+    history,
+    records,
+    releases,
+    serve,
+    train,
+    triton,
+    watching,
+)
 from fraudline_cli.console import complain
 from fraudline_featurestore import errors
 
@@ -25,6 +37,8 @@ for command in (
     backfill.backfill,
     history.refresh,
     releases.thresholds,
+    evaluate.evaluate,
+    explain.explain,
     history.schema,
     releases.releases,
     releases.activate,

@@ -10,8 +10,10 @@ from fraudline_proto.limits import MAX_MESSAGE_BYTES
 
 DEFAULT_TARGET = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 10.0
+EXPLAIN_TIMEOUT = 120.0
+"""An explanation yields to all other work, and may have to wait for its worker to start."""
 
-_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision")
+_UNARY = ("Score", "ScoreBatch", "ReportLabels", "GetModel", "GetDecision", "Explain")
 _SERVICE_CONFIG = {
     "methodConfig": [
         {
@@ -22,7 +24,8 @@ _SERVICE_CONFIG = {
                 "initialBackoff": "0.1s",
                 "maxBackoff": "2s",
                 "backoffMultiplier": 2.5,
-                "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"],
+                # CANCELLED is how a server's gRPC refuses a call when its own queue is full.
+                "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED"],
             },
         }
     ],
