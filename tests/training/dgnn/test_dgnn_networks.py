@@ -15,6 +15,7 @@ from fraudline_featurestore.kernels.compiled import DAY, HOUR
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.workspace import Workspace
 from fraudline_model_repo.networks import load_network
+from fraudline_training import curves
 from fraudline_training.dgnn.cards import CardLearner
 from fraudline_training.dgnn.fit import graph_encoder
 from fraudline_training.dgnn.network import Dgnn, PaddedDgnn
@@ -98,7 +99,9 @@ def test_without_card_ids_each_transaction_is_a_node(tmp_path):
     table, workspace = pa.table(ulb | columns), Workspace(tmp_path)
     workspace.settings = workspace.settings.model_copy(update={"network_steps": 100})
     files = Files(table[:2_000].to_reader)
-    manifest = train(workspace, files, Course("dgnn"), clock(), silent).manifest
+    with curves.recording() as losses:
+        manifest = train(workspace, files, Course("dgnn"), clock(), silent).manifest
+    assert losses["validation"][-1][0] == len(losses["training"]) == 100
     assert manifest.nodes is None
     with world.Bank(tmp_path) as bank:
         assert roc_auc_score(is_fraud[2_000:], bank.backfill(table[2_000:])["score"]) > 0.9

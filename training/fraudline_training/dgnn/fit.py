@@ -1,9 +1,12 @@
 """From a lesson to `dgnn`'s release: the step that rates cards, and the one that scores."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
+import numpy as np
 import torch
+from sklearn.metrics import log_loss
 from torch import nn
 
 from fraudline_featurestore.inputs import CardStates, Encoder, InputSpec, WindowGraph
@@ -19,8 +22,9 @@ from fraudline_model_repo.repository import checksum
 from fraudline_training.dgnn.cards import CardLearner
 from fraudline_training.dgnn.network import STATE_WIDTH, PaddedDgnn
 from fraudline_training.dgnn.recipe import CARDS, for_transactions
-from fraudline_training.dgnn.transactions import fit_transactions
+from fraudline_training.dgnn.transactions import TransactionNetwork, chances_of, fit_transactions
 from fraudline_training.dgnn.unrolled import unroll
+from fraudline_training.examples import Examples
 from fraudline_training.export import Lesson
 from fraudline_training.fitted import Fitted, torchscript
 from fraudline_training.gtct.explainer import Explainer
@@ -65,9 +69,11 @@ def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
     fitted, features = ~examples.validation, encoder.features
     recipe = for_transactions(int(examples.is_fraud[labelled].sum())).under(workspace.settings)
     advance = progress("Fitting the transaction network", recipe.pretraining_steps + recipe.steps)
-    rows = examples.only(fitted).gather(lambda frame: encoder.encode(frame)["tabular"])
+    rows, held = _tabular(examples.only(fitted), encoder), examples.only(examples.validation)
     truth = examples.is_fraud[fitted], labelled[fitted]
-    network = fit_transactions(rows, *truth, features, recipe, seed, advance)
+    network = fit_transactions(
+        rows, *truth, features, recipe, seed, advance, partial(_loss, held, encoder)
+    )
 
     usual = _usual(torch.from_numpy(rows[:: -(-len(rows) // _TYPICAL_ROWS)]))
     tabular = Tensor(name="tabular", dims=(len(features),))
@@ -78,8 +84,18 @@ def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
     )
     return (
         Fitted((scoring,), artifacts, features, nodes, explaining),
-        replace(lesson, examples=examples.only(examples.validation), encoder=encoder),
+        replace(lesson, examples=held, encoder=encoder),
     )
+
+
+def _tabular(examples: Examples, encoder: Encoder) -> Array:
+    return examples.gather(lambda frame: encoder.encode(frame)["tabular"])
+
+
+def _loss(examples: Examples, encoder: Encoder, network: TransactionNetwork) -> float:
+    table = torch.from_numpy(_tabular(examples, encoder))
+    chances = chances_of(network, table, np.arange(len(table)))
+    return float(log_loss(examples.is_fraud, chances, sample_weight=examples.weight))
 
 
 def fit_cards(

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from fraudline_featurestore.kernels.catalogue import Feature
 from fraudline_featurestore.kernels.compiled import Array
+from fraudline_training import curves
 from fraudline_training.dgnn.recipe import Draws, Recipe, descend
 from fraudline_training.gtct.contrast import info_nce
 from fraudline_training.gtct.ramps import Ramps
@@ -22,6 +23,7 @@ _BINS = 8
 _SAMPLE = 20_000
 _BORROWED = 0.3
 _STEPS_A_SWEEP = 300
+_CHECKS = 5
 _ROWS_A_CALL = 4_096
 _FROM_LABELS = ("risk", "surprise", "fraud", "genuine", "card_state_")
 
@@ -77,8 +79,12 @@ def fit_transactions(
     recipe: Recipe,
     seed: int,
     advance: Callable[[int], None],
+    validation_loss: Callable[[TransactionNetwork], float],
 ) -> TransactionNetwork:
-    """All `rows` serve the contrastive loss, and the `labelled` ones the cross-entropy."""
+    """All `rows` serve the contrastive loss, and the `labelled` ones the cross-entropy.
+
+    The validation loss is only for whoever records curves: it stops nothing.
+    """
     torch.manual_seed(seed)
     rng, table, known = np.random.default_rng(seed), torch.from_numpy(rows), labelled.nonzero()[0]
     network = TransactionNetwork(table[rng.permutation(len(rows))[:_SAMPLE]], recipe.dropout)
@@ -102,13 +108,16 @@ def fit_transactions(
     def joint(step: int) -> Tensor:
         if step and step % _STEPS_A_SWEEP == 0:
             draws.note(chances_of(network, table, known[draws.genuine]))
-            network.train()
+        if curves.are_recorded() and (recipe.steps - 1 - step) % -(-recipe.steps // _CHECKS) == 0:
+            curves.note("validation", step + 1, validation_loss(network))
+        network.train()
         batch = known[draws.draw()]
         truth = torch.from_numpy(is_fraud[batch]).float()
         logits = network.logits(perturbed(table[batch], recipe.noise))
         loss = functional.binary_cross_entropy_with_logits(logits, truth)
         if recipe.contrast:
             loss = loss + recipe.contrast * contrast(recipe.batch // 8, from_labels=True)
+        curves.note("training", step + 1, loss.item())
         return loss
 
     def alone(step: int) -> Tensor:
