@@ -22,7 +22,7 @@ from fraudline_scoring.release import Release
 from fraudline_scoring.replayed import score_targets
 from fraudline_scoring.serving import Model
 
-_SHARED = ("timeline", "verdicts")
+_SHARED = {"timeline": "*", "verdicts": "*", "transactions": "seq, event_time"}
 
 
 def score_on_ray(
@@ -46,7 +46,7 @@ def score_on_ray(
             FROM timeline SEMI JOIN targets USING (seq)"""
         for name, rows in {
             "targets": sharded,
-            **{view: f"FROM {view}" for view in _SHARED},
+            **{view: f"SELECT {columns} FROM {view}" for view, columns in _SHARED.items()},
         }.items():
             db.execute(f"COPY ({rows}) TO {literal(f'{folder}/{name}.parquet')}")
         advance = progress("Scoring", one_row(db, "SELECT count(*) FROM targets")[0])

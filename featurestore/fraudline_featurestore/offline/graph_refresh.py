@@ -42,7 +42,9 @@ def refresh_graph(
         start = saved.sound_until(db, workspace, "transactions")
         level = published == saved.marks[-1] and published.refreshes > 0
         if level and start == cutoff:
-            return published
+            # An empty write ends a publication that was committed and then cut short.
+            with store.writing():
+                return published
         saved.rewind(db, workspace, start)
         nodes = saved.nodes
         periods = nodes.roll(db, between("transactions", start, cutoff), step, workspace.calendar)

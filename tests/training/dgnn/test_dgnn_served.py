@@ -25,7 +25,7 @@ from fraudline_featurestore.offline.intake import Reading
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.store import nodes
 from fraudline_featurestore.store.opening import open_snapshots
-from fraudline_featurestore.store.snapshots import SnapshotStore
+from fraudline_featurestore.store.sqlite.snapshots import SqliteSnapshots
 from fraudline_scoring.audit import audit
 from fraudline_scoring.card_risk import card_risk
 from fraudline_scoring.lineup import changing_lineup
@@ -36,7 +36,7 @@ from fraudline_training.dgnn.network import STATE_WIDTH
 from fraudline_training.embeddings import with_embeddings
 from fraudline_training.material import Files, gather
 from fraudline_training.train import prepare
-from tests import world
+from tests import services, world
 from tests.world import CUT, Bank, card, purchase
 
 RELEASE = "dgnn-1"
@@ -140,7 +140,7 @@ def test_an_audit_replays_the_states_as_they_were_published(bank):
 
 
 @pytest.mark.parametrize(
-    "at", [(graph_nodes, "propagate"), (Checkpoint, "save"), (SnapshotStore, "put_values")]
+    "at", [(graph_nodes, "propagate"), (Checkpoint, "save"), (SqliteSnapshots, "put_values")]
 )
 def test_a_killed_refresh_changes_no_answer_and_the_next_ends_it(bank, monkeypatch, at):
     bank.ingest(world.table_of([*world.later(days=3), purchase("late", -100, amount=999.0)]))
@@ -152,6 +152,16 @@ def test_a_killed_refresh_changes_no_answer_and_the_next_ends_it(bank, monkeypat
     bank.refresh(day(3))
     assert risk_of(bank).snapshot_time == day(3)
     assert online(bank.workspace) == replayed_from_the_start(bank)
+
+
+def test_redis_holds_the_same_states(home, redis):
+    rows = world.later(days=2)
+    with Bank(home) as bank:
+        expected = bank.backfill_scores(rows)
+    services.move_to_redis(home, redis.url)
+    with Bank(home) as bank:
+        assert world.scores(bank.score_punctually(rows)) == pytest.approx(expected, 1e-3)
+        assert risk_of(bank).snapshot_time >= day(1)
 
 
 def test_a_refresh_takes_only_the_new_events(bank, monkeypatch):
