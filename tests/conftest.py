@@ -1,5 +1,4 @@
 import os
-from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +6,7 @@ from hypothesis import HealthCheck, settings
 import fraudline_training  # noqa: F401 (sets OpenMP's policy before anything loads it)
 from fraudline_cli.demo import running_gateway
 from fraudline_client import Client
+from fraudline_featurestore.durable import locked
 from tests import services, world
 
 settings.register_profile(
@@ -33,14 +33,18 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """Gives the home in which a model was trained. Copy it before changing it."""
+    # Workers of pytest-xdist each have a folder of their own inside the run's.
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    folder.mkdir(exist_ok=True)
 
-    @cache
     def home_of(model="gcn_lgbm"):
-        home = tmp_path_factory.mktemp(model) / "home"
-        world.train_into(home, model, {"network_steps": 150})
-        return home
+        with locked(folder / f"{model}.lock"):
+            if not (folder / model / "releases.json").exists():
+                world.train_into(folder / model, model, {"network_steps": 150})
+        return folder / model
 
-    return lambda model="gcn_lgbm": home_of(model)
+    return home_of
 
 
 @pytest.fixture

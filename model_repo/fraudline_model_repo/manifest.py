@@ -41,10 +41,10 @@ class Step(_Frozen):
 
 
 class Nodes(_Frozen):
-    """How a release computes node states: from an account's latest tokens before a cutoff.
+    """How a release computes node states.
 
-    A step that does not slide is recurrent. Its second input is the account's state before.
-    With a window graph among the release's inputs, the step takes a window's nodes instead.
+    A step that slides reads an account's latest tokens before a cutoff. Any other reads a node of
+    a window's graph: its features, and the earlier states around it.
     """
 
     entity: Literal["card", "merchant"]

@@ -42,7 +42,7 @@ def step_of(
 ) -> NodeStep | GraphStep:
     if states := encoder.spec.card_states:
         return GraphStep(network, encoder, states.width, release)
-    return NodeStep(network, encoder, nodes.entity, nodes.width, recurrent=not nodes.step.slides)
+    return NodeStep(network, encoder, nodes.entity, nodes.width)
 
 
 def pinned_release(manifest: Manifest) -> str | None:

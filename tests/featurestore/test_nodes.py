@@ -1,4 +1,4 @@
-"""Node states, sliding and recurrent, against a plain loop over history."""
+"""Node states against a plain loop over history."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -27,11 +27,7 @@ def last_three(tokens):
     return amounts[:, lead:] + earlier
 
 
-def decaying(tokens, previous):
-    return last_three(tokens) + 0.9 * previous[:, None]
-
-
-def plainly(workspace, entity, until, decay):
+def plainly(workspace, entity, until):
     """For each account, the cutoff, count and state at the end of each period with events."""
     with workspace.database() as db:
         timeline.merge(db, workspace)
@@ -47,22 +43,21 @@ def plainly(workspace, entity, until, decay):
     for key, ends in periods.items():
         rows[key] = [(0, 0, 0.0)]
         for cutoff, (count, recent) in ends.items():
-            rows[key].append((cutoff, count, recent + decay * rows[key][-1][2]))
+            rows[key].append((cutoff, count, recent))
     return rows
 
 
-@pytest.mark.parametrize(("entity", "recurrent"), [("merchant", False), ("card", True)])
-def test_refreshes_with_gaps_and_late_events_equal_a_replay(bank, monkeypatch, entity, recurrent):
+@pytest.mark.parametrize("entity", ["merchant", "card"])
+def test_refreshes_with_gaps_and_late_events_equal_a_replay(bank, monkeypatch, entity):
     monkeypatch.setattr(stream, "CHUNK_ROWS", 211)
-    call, encoder = decaying if recurrent else last_three, bank.model.release.encoder
-    step, workspace = NodeStep(call, encoder, entity, 1, recurrent), bank.workspace
+    step, workspace = NodeStep(last_three, bank.model.release.encoder, entity, 1), bank.workspace
     late = [purchase("late", -24 * 9, amount=999.0), purchase("later", 30)]
     for days, rows in [(0, world.later(days=5)), (1, []), (1, late[:1]), (4, []), (9, late[1:])]:
         if rows:
             bank.ingest(world.table_of(rows))
         until = workspace.calendar.cutoff(micros(CUT + timedelta(days)))
         refresh_nodes(workspace, "toy-1", step, until, clock())
-        expected = plainly(workspace, entity, until, 0.9 * recurrent)
+        expected = plainly(workspace, entity, until)
         with open_snapshots(workspace) as store:
             found = store.states(nodes.node_table("toy-1"), list(expected), nodes.state_record(1))
         cutoffs, counts, states = np.array([rows[:-3:-1] for rows in expected.values()]).T

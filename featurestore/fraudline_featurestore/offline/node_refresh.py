@@ -54,11 +54,6 @@ def refresh_nodes(
         cutoff = max(old.cutoff, workspace.calendar.cutoff(min(until, now)))
         new = Mark(old.refreshes + 1, cutoff, history.attach(db, workspace, live))
         events = _find_due(db, step.entity, Mark() if afresh else old, new)
-
-        def resume(keys: Array) -> Array:
-            states: Array = store.states(table, keys.tolist(), record)["rows"]["state"][:, 0]
-            return states
-
         with store.writing():
             store.put_node_mark(release, new)
             if afresh:
@@ -66,7 +61,7 @@ def refresh_nodes(
             for batch in db.execute("SELECT key FROM due WHERE afresh").to_arrow_reader(CHUNK_ROWS):
                 store.put_values(table, batch["key"].to_pylist(), [b""] * len(batch))
             with writing_nodes(workspace) as part:
-                for keys, rows in roll(db, events, step, workspace.calendar, resume):
+                for keys, rows in roll(db, events, step, workspace.calendar):
                     distinct, slots = np.unique(keys, return_inverse=True)
                     records = store.states(table, distinct.tolist(), record)
                     nodes.push(records, slots, rows)

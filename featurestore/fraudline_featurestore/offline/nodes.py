@@ -31,26 +31,19 @@ _ENTRY = np.dtype(
     ]
 )
 
-Resume = Callable[[Array], Array]
-"""The states [B, D] from which a recurrent step goes on, for [B] keys."""
-
 
 @dataclass(frozen=True, slots=True)
 class NodeStep:
-    """Maps [B, WINDOW, F] tokens to [B, 1, D] states.
-
-    A `recurrent` one also takes the [B, D] states before, zero at first. Any other must `slide`.
-    """
+    """Maps [B, WINDOW, F] tokens to [B, 1, D] states, and can `slide`."""
 
     call: Callable[..., Array]
     encoder: Encoder
     entity: Entity
     width: int
-    recurrent: bool = False
 
 
 def roll(
-    db: Database, events: str, step: NodeStep, calendar: Calendar, resume: Resume | None = None
+    db: Database, events: str, step: NodeStep, calendar: Calendar
 ) -> Iterator[tuple[Array, Array]]:
     """Yields keys with their `state_row`s, by rank and then cutoff, for the table `due`.
 
@@ -58,7 +51,6 @@ def roll(
     `afresh`, nothing earlier is at hand, and the latest two come as well. `events` is their source.
     """
     held = np.empty(0, _ENTRY)
-    last_key, last_state = 0, np.zeros(step.width, np.float32)
     for entries, is_last in _entries(db, events, step.entity, calendar):
         # Whether an event ends its period shows only with the next, so the last one waits.
         undecided = max(len(held) - 1, 0)
@@ -67,7 +59,7 @@ def roll(
         keys, local = entries["key"].copy(), entries["local"].copy()
         cutoffs = calendar.cutoffs(local, 1)
         ends = np.r_[(np.diff(keys) != 0) | (np.diff(cutoffs) != 0), is_last]
-        at = _wanted(entries, undecided + np.flatnonzero(ends[undecided:]), step.recurrent)
+        at = _wanted(entries, undecided + np.flatnonzero(ends[undecided:]))
         if not len(at):
             continue
         slots = np.r_[0, np.diff(keys) != 0].cumsum()
@@ -75,15 +67,7 @@ def roll(
         rows = np.zeros(len(at), state_row(step.width))
         rows["cutoff"], rows["count"] = cutoffs[at], entries["count"][at]
         rows["last"], rows["risk"] = entries["event"]["time"][at], np.nan
-        if step.recurrent:
-            before = np.zeros((len(at), step.width), np.float32)
-            if resume:
-                before[~entries["afresh"][at]] = resume(keys[at][~entries["afresh"][at]])
-            before[keys[at] == last_key] = last_state
-            rows["state"] = _recur(step, tokens, at, depths(slots[at]), before)
-            last_key, last_state = keys[at[-1]], rows["state"][-1]
-        else:
-            rows["state"] = sequences.slide(step.call, tokens, at)
+        rows["state"] = sequences.slide(step.call, tokens, at)
         yield keys[at], rows
 
 
@@ -109,20 +93,10 @@ def _entries(
         yield np.empty(0, _ENTRY), True
 
 
-def _wanted(entries: Array, ends: Array, recurrent: bool) -> Array:
+def _wanted(entries: Array, ends: Array) -> Array:
     keys, ending = entries["key"][ends], entries[ends]
     latest_two = np.ones(len(ends), np.bool_)
     latest_two[:-2] = keys[:-2] != keys[2:]
     asked = ending["event"]["time"] >= ending["since"]
-    wanted: Array = ends[asked | ending["afresh"] & (latest_two | recurrent)]
+    wanted: Array = ends[asked | ending["afresh"] & latest_two]
     return wanted
-
-
-def _recur(step: NodeStep, tokens: Array, at: Array, turns: Array, before: Array) -> Array:
-    """Takes all accounts' first periods as one batch, then their second, and so on."""
-    states = np.empty_like(before)
-    for turn in range(turns.max() + 1):
-        rows = np.flatnonzero(turns == turn)
-        previous = states[rows - 1] if turn else before[rows]
-        states[rows] = step.call(sequences.stretches(tokens, at[rows], 1), previous)[:, 0]
-    return states

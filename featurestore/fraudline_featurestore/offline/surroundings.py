@@ -81,8 +81,8 @@ class Surroundings:
         """[rows, K, D]: the node states that a punctual refresh would have had online."""
         # Rounding follows the order of merchants, and their keys' order follows the secret.
         self._db.execute(
-            f"""CREATE OR REPLACE TABLE due AS
-            SELECT merchant AS key, min(seq) AS rank, {step.recurrent} AS afresh, coalesce(
+            """CREATE OR REPLACE TABLE due AS
+            SELECT merchant AS key, min(seq) AS rank, false AS afresh, coalesce(
                 max(epoch_us(event_time)) FILTER (epoch_us(event_time) < first), 0) AS since
             FROM timeline JOIN (SELECT merchant, min(cutoff) AS first FROM visits GROUP BY ALL)
                 USING (merchant) GROUP BY merchant"""
