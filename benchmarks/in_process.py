@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fraudline_featurestore.offline.nodes import NodeStep
 from fraudline_featurestore.offline.surroundings import surrounded
 from fraudline_model_repo.networks import load_network
 from fraudline_model_repo.runtime import EmbeddedRuntime
+from fraudline_scoring.node_states import step_of
 from fraudline_scoring.passes import run_frame
 
 
@@ -20,7 +20,7 @@ def replayed_log_odds(db, lesson, fitted, replayed):
     step, encoder = None, lesson.encoder
     if nodes := fitted.nodes:
         network = load_network(fitted.artifacts[nodes.step.name])
-        step = NodeStep(network, encoder, nodes.entity, nodes.width)
+        step = step_of(nodes, network, encoder)
     frames = (frame for _, frame in surrounded(db, lesson.workspace, replayed, encoder, step))
     order = np.concatenate([seqs for seqs, _ in replayed]).argsort()
     return log_odds(fitted, encoder, frames)[order]

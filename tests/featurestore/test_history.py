@@ -1,5 +1,6 @@
 """Ingest, the drain into Parquet, and snapshots."""
 
+import shutil
 from datetime import timedelta
 
 import duckdb
@@ -9,9 +10,11 @@ import pytest
 from fraudline_featurestore.errors import InvalidInputError, WorkspaceError
 from fraudline_featurestore.kernels.calendar import clock, micros
 from fraudline_featurestore.offline import stream
+from fraudline_featurestore.progress import silent
 from fraudline_featurestore.store import history
 from fraudline_featurestore.store.opening import open_live, open_snapshots
 from fraudline_featurestore.store.reports import Outcome
+from fraudline_scoring.records import rebuild_state
 from tests import world
 from tests.world import CUT, Bank, purchase
 
@@ -75,6 +78,18 @@ def test_a_lost_live_store_is_not_replaced_by_an_empty_one(bank):
     (bank.workspace.state / "live.db").unlink()
     with pytest.raises(WorkspaceError, match="is missing"):
         open_live(bank.workspace)
+
+
+def test_an_old_copy_of_the_live_store_is_refused_until_it_is_rebuilt(home, trained):
+    with Bank(home) as bank:
+        answers = bank.score([purchase()])
+        history.drain(bank.workspace, bank.scorer.live, clock())
+    shutil.copy(trained() / "state/live.db", home / "state")
+    with pytest.raises(WorkspaceError, match="older than history"):
+        Bank(home)
+    rebuild_state(bank.workspace, clock(), silent)
+    with Bank(home) as bank:
+        assert bank.score([purchase()]) == answers
 
 
 def snapshots(bank):

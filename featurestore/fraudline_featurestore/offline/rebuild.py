@@ -46,7 +46,8 @@ def _close_old(workspace: Workspace, link: Link | None, now: int) -> int:
     path = workspace.state / "live.db"
     if link.is_filled() if link else path.exists():
         with RedisLive(link) if link else SqliteLive(path) as live:
-            history.drain(workspace, live, now)
+            if not history.is_ahead_of(workspace, live):
+                history.drain(workspace, live, now)
     with RedisSnapshots(link) if link else SqliteSnapshots(path.with_name("batch.db")) as snapshots:
         return snapshots.cutoff()
 

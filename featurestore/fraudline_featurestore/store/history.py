@@ -1,7 +1,7 @@
 """History: append-only Parquet parts, and the journal's tail that is not yet in them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,16 @@ def drain(workspace: Workspace, live: LiveStore, now: int) -> None:
         while expired == _EXPIRED_AT_ONCE:
             with live.writing():
                 expired = live.expire(now - micros(workspace.settings.retry_window), expired)
+
+
+def is_ahead_of(workspace: Workspace, live: LiveStore) -> bool:
+    """Whether history holds commits that the store does not know, as an old copy would not."""
+    newest = 0
+    with suppress(FileNotFoundError):  # Erased meanwhile.
+        for part in parts(workspace, "transactions")[-1:]:
+            groups = map((footer := pq.read_metadata(part)).row_group, range(footer.num_row_groups))
+            newest = max(group.column(0).statistics.max for group in groups)
+    return newest > live.last_seq()
 
 
 def parts(workspace: Workspace, name: str) -> list[Path]:

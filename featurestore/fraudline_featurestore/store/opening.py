@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fraudline_featurestore.errors import WorkspaceError
+from fraudline_featurestore.store import history
 from fraudline_featurestore.store.live import LiveStore
 from fraudline_featurestore.store.snapshots import SnapshotStore
 from fraudline_featurestore.store.sqlite.live import SqliteLive
@@ -30,6 +31,13 @@ def redis_of(workspace: Workspace) -> "Link | None":
 
 
 def open_live(workspace: Workspace) -> LiveStore:
+    if history.is_ahead_of(workspace, live := _open_live(workspace)):
+        live.close()
+        raise WorkspaceError("Live state is older than history. Run `fraudline rebuild`.")
+    return live
+
+
+def _open_live(workspace: Workspace) -> LiveStore:
     if link := redis_of(workspace):
         from fraudline_featurestore.store.redis.live import RedisLive
 

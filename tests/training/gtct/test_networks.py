@@ -27,6 +27,7 @@ from fraudline_training.gtct.network import Gtct, Sample
 from fraudline_training.gtct.recipe import Recipe
 from fraudline_training.gtct.steps import as_steps
 from fraudline_training.gtct.temporal import HEADS, WIDTH
+from fraudline_training.info_nce import info_nce
 
 FEATURES = (*tabular.FEATURES, *merchants.FEATURES)
 RUNS = (1, 150, 2, 33, 70, 1)
@@ -158,9 +159,7 @@ def test_views_differ_but_keep_the_edge_being_scored_and_the_gaps_that_are_there
 
 def test_info_nce_is_the_papers_formula():
     rows = torch.eye(3) * 7
-    assert float(contrast.info_nce(rows, rows, 0.5)) == pytest.approx(
-        -np.log(1 / (1 + 2 / np.e**2))
-    )
+    assert float(info_nce(rows, rows, 0.5)) == pytest.approx(-np.log(1 / (1 + 2 / np.e**2)))
 
 
 def test_tokens_know_the_calendar():

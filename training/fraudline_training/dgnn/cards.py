@@ -15,7 +15,7 @@ from fraudline_training.dgnn.network import Dgnn, PaddedDgnn
 from fraudline_training.dgnn.recipe import Draws, Recipe, descend
 from fraudline_training.dgnn.unrolled import Periods, Unrolled
 from fraudline_training.fitted import torchscript
-from fraudline_training.gtct.contrast import info_nce
+from fraudline_training.info_nce import info_nce
 
 _STEPS_A_SWEEP = 300
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,10 +24,9 @@ from fraudline_training.dgnn.recipe import CARDS, for_transactions
 from fraudline_training.dgnn.transactions import TransactionNetwork, chances_of, fit_transactions
 from fraudline_training.dgnn.unrolled import unroll
 from fraudline_training.examples import Examples
+from fraudline_training.explainer import Explainer, usual_values
 from fraudline_training.export import Lesson
 from fraudline_training.fitted import Fitted, torchscript
-from fraudline_training.gtct.explainer import Explainer
-from fraudline_training.gtct.steps import _usual
 from fraudline_training.scarce import with_few_labels
 
 NEIGHBOURS = 4
@@ -75,10 +73,10 @@ def fit(lesson: Lesson, seed: int, progress: Progress) -> tuple[Fitted, Lesson]:
         rows, *truth, features, recipe, seed, advance, partial(_loss, held, encoder)
     )
 
-    usual = _usual(torch.from_numpy(rows[:: -(-len(rows) // _TYPICAL_ROWS)]))
+    usual = usual_values(torch.from_numpy(rows[:: -(-len(rows) // _TYPICAL_ROWS)]))
     tabular = Tensor(name="tabular", dims=(len(features),))
     scoring = step("classifier", network, Tensor(name="chances", dims=(2,)), tabular)
-    explainer = Explainer(cast(Any, network), features, usual)
+    explainer = Explainer(network, features, usual)
     explaining = step(
         "explainer", explainer, Tensor(name="contributions", dims=tabular.dims), tabular
     )

@@ -15,8 +15,8 @@ from fraudline_featurestore.kernels.catalogue import Feature
 from fraudline_featurestore.kernels.compiled import Array
 from fraudline_training import curves
 from fraudline_training.dgnn.recipe import Draws, Recipe, descend
-from fraudline_training.gtct.contrast import info_nce
-from fraudline_training.gtct.ramps import Ramps
+from fraudline_training.info_nce import info_nce
+from fraudline_training.ramps import Ramps
 
 _WIDTH = 256
 _BINS = 8

@@ -1,10 +1,9 @@
-"""The contrastive objective (section 3.7) and its two views (algorithm 2)."""
+"""The two views of the contrastive objective (section 3.7, algorithm 2)."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from fraudline_featurestore.kernels import counterparties, sequences, traits
 from fraudline_training.gtct.batches import Batch
@@ -35,16 +34,6 @@ def second_view(batch: Batch) -> Batch:
     rewired = torch.rand_like(nodes[:, :, :1]) < _PERTURBED
     nodes.copy_(torch.where(rewired, nodes[torch.randperm(len(nodes))], nodes))
     return Batch(sequence, batch.place, _mixed(batch.tabular, _MASKED), around)
-
-
-def info_nce(first: Tensor, second: Tensor, temperature: float) -> Tensor:
-    """Row i of both is one transaction. Every other row of the other view is a negative."""
-    similarity = functional.normalize(first) @ functional.normalize(second).T / temperature
-    pairs = torch.arange(len(first), device=first.device)
-    both = functional.cross_entropy(similarity, pairs) + functional.cross_entropy(
-        similarity.T, pairs
-    )
-    return both / 2
 
 
 def _mixed(values: Tensor, share: float) -> Tensor:

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fraudline_featurestore.kernels import counterparties
-from fraudline_training.gtct.ramps import Ramps
 from fraudline_training.gtct.temporal import HEADS, WIDTH
+from fraudline_training.ramps import Ramps
 
 STATE_WIDTH = 32
 _NODE_WIDTH = 64

@@ -19,6 +19,7 @@ from fraudline_training.gtct.graph import STATE_WIDTH
 from fraudline_training.gtct.network import Gtct
 from fraudline_training.gtct.recipe import Recipe
 from fraudline_training.gtct.temporal import WIDTH
+from fraudline_training.info_nce import info_nce
 
 _WARM_UP = 0.05
 _STATES_FROM = 0.3
@@ -137,5 +138,5 @@ class Learner:
             other = contrast.second_view(batch.first(round(len(which) * recipe.contrast_share)))
             second = network.projection(network.classifier.embed(other.features(network)))
             first = network.projection(fused[: len(second)])
-            loss = loss + recipe.contrast * contrast.info_nce(first, second, recipe.temperature)
+            loss = loss + recipe.contrast * info_nce(first, second, recipe.temperature)
         return loss

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from fraudline_featurestore.kernels import merchants, tabular
 from fraudline_featurestore.kernels.catalogue import Feature
 from fraudline_training.gtct.graph import GraphEncoder, NoGraphEncoder
-from fraudline_training.gtct.ramps import Ramps
 from fraudline_training.gtct.recipe import Recipe
 from fraudline_training.gtct.temporal import WIDTH, NoTemporalEncoder, TemporalEncoder
+from fraudline_training.ramps import Ramps
 
 
 @dataclass(frozen=True)

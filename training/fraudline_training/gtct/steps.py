@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from fraudline_featurestore.inputs import SEQUENCE
 from fraudline_featurestore.kernels import counterparties, merchants, sequences
 from fraudline_featurestore.kernels.catalogue import Feature
 from fraudline_model_repo import manifest
 from fraudline_model_repo.repository import checksum
+from fraudline_training.explainer import Explainer, usual_values
 from fraudline_training.fitted import Fitted, torchscript
 from fraudline_training.gtct.batches import Batch
-from fraudline_training.gtct.explainer import Explainer
 from fraudline_training.gtct.graph import STATE_WIDTH
 from fraudline_training.gtct.network import Gtct, Join
 
@@ -58,7 +58,7 @@ def as_steps(
         step("join", Join(), [own, temporal, around], joined),
         step("classifier", network.classifier, [joined], _tensor("chances", 2)),
     )
-    explainer = Explainer(network.classifier, features, _usual(rows))
+    explainer = Explainer(network.classifier, features, usual_values(rows))
     explaining = step("explainer", explainer, [joined], _tensor("contributions", len(features)))
     nodes = None
     if node_network:
@@ -69,12 +69,6 @@ def as_steps(
 
 def _tensor(name: str, *dims: int) -> manifest.Tensor:
     return manifest.Tensor(name=name, dims=dims)
-
-
-def _usual(rows: Tensor) -> Tensor:
-    """Each column's median; missing where most rows lack it, as they do a merchant's frauds."""
-    mostly_missing = rows.isnan().float().mean(0) > 0.5
-    return rows.nanmedian(0).values.masked_fill(mostly_missing, float("nan"))
 
 
 def _neighbour_features(slot: int, width: int) -> list[Feature]:

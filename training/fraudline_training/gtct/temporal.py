@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fraudline_featurestore.kernels import sequences, traits
-from fraudline_training.gtct.ramps import Ramps
+from fraudline_training.ramps import Ramps
 
 WIDTH = 128
 HEADS = 4

@@ -1,12 +1,16 @@
 """Attributions for an alert: how far the log-odds fall when inputs take their usual values."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from fraudline_featurestore.kernels.catalogue import Feature
-from fraudline_training.gtct.network import Classifier
+
+
+class Classifier(Protocol):
+    def logits(self, features: Tensor, /) -> Tensor: ...
 
 
 class Explainer(nn.Module):
@@ -45,3 +49,9 @@ class Explainer(nn.Module):
             strongest = torch.where(self.members, alone, float("-inf")).argmax(1)
             contributions[row].index_copy_(0, strongest, falls[:reasons])
         return contributions
+
+
+def usual_values(rows: Tensor) -> Tensor:
+    """Each column's median; missing where most rows lack it, as they do a merchant's frauds."""
+    mostly_missing = rows.isnan().float().mean(0) > 0.5
+    return rows.nanmedian(0).values.masked_fill(mostly_missing, float("nan"))
