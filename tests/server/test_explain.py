@@ -9,8 +9,8 @@ from scipy.special import logit
 from fraudline_client import AsyncClient, FraudlineError
 from fraudline_featurestore.errors import OverloadedError
 from fraudline_proto import scoring_pb2 as pb
-from fraudline_server.backfill_relay import BackfillRelay
 from fraudline_server.relay import MOST_QUESTIONS
+from fraudline_server.relays import Relays
 from tests.world import CARD_PREFIX, card, purchase
 
 
@@ -56,7 +56,7 @@ def test_explain_runs_in_one_low_priority_worker_that_outlasts_errors(client, sh
 
 def test_explanations_beyond_the_queue_are_shed(tmp_path):
     async def flood():
-        relay, request = BackfillRelay(tmp_path), pb.ExplainRequest(transaction_id="p1")
+        relay, request = Relays(tmp_path), pb.ExplainRequest(transaction_id="p1")
         asked = [asyncio.create_task(relay.explanations.ask(request)) for _ in range(40)]
         await asyncio.sleep(0)
         relay.close()

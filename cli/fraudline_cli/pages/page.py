@@ -68,7 +68,7 @@ def number(value: float) -> str:
 
 
 def daily(count: float) -> str:
-    return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+    return f"{count:,.{0 if count >= 10 or not count else 1 if count >= 1 else 2}f}"
 
 
 def write_page(template: str, path: Path, zone: str, **values: object) -> None:

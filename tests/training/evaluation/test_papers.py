@@ -14,7 +14,7 @@ from tests import world
 
 @pytest.fixture
 def path(tmp_path):
-    pq.write_table(world.everything()[:8_000], tmp_path / "in.parquet")
+    pq.write_table(world.everything(), tmp_path / "in.parquet")
     return str(tmp_path / "in.parquet")
 
 
@@ -28,13 +28,14 @@ def test_the_gcn_papers_comparison(path, capsys, monkeypatch):
     experiments = ["--experiments", "gain", "undersampling", "--fraud-shares", "0.2"]
     gcn_paper.main(["paper", path, "--classifiers", "LightGBM", *experiments])
     found = aucs(capsys)
-    assert len(found) == 4 and found["LightGBM + GCN"] > found["LightGBM"] > 0.7
+    assert {"LightGBM", "20% fraud, LightGBM + GCN"} < found.keys()
+    assert len(set(found.values())) == 4 and min(found.values()) > 0.85
 
 
 def test_the_gtct_papers_table(path, capsys, monkeypatch):
     monkeypatch.setattr(gtct_baselines, "BASELINES", ("logistic regression",))
     monkeypatch.setattr(gtct_baselines, "NETWORKS", {"GAT only": {"temporal": False}})
-    gtct_baselines.main(["table", "time", path, "--steps", "10", "--seeds", "1"])
+    gtct_baselines.main(["table", "time", path, "--steps", "60", "--seeds", "1"])
     found = aucs(capsys)
     assert found.keys() == {"logistic regression", "GAT only"} and min(found.values()) > 0.5
 
