@@ -113,7 +113,7 @@ def lesson_of(
 ) -> Lesson:
     """For whatever the table `targets` holds."""
     settings, fields, rows = workspace.settings, material.schema.fields, material.candidates
-    delay = _label_delay(db, rows)
+    delay = median_label_delay(db, rows)
     spec = learn_inputs(db, rows, fields, delay, settings.time_scales)
     encoder = Encoder(spec.model_copy(update={"hindsight": hindsight}))
     advance = progress("Replaying history", targets.sampled)
@@ -121,7 +121,7 @@ def lesson_of(
     return Lesson(targets, examples, encoder, typical_values(db, fields), workspace, db)
 
 
-def _label_delay(db: Database, candidates: str) -> timedelta | None:
+def median_label_delay(db: Database, candidates: str) -> timedelta | None:
     """How long the median fraud took to become known, if any has a known time."""
     (delay,) = one_row(
         db,

@@ -23,7 +23,7 @@ from fraudline_training.evaluation.lines import lines
 from fraudline_training.evaluation.metrics import TOP_CARDS, Yardstick, fraud_amount, measure
 from fraudline_training.evaluation.results import Evaluation, Period, Result, Split, Tested
 from fraudline_training.material import Files, gather
-from fraudline_training.train import _label_delay, prepare
+from fraudline_training.train import median_label_delay, prepare
 
 NETWORK_STEPS = 800
 _DAY = timedelta(days=1)
@@ -60,7 +60,7 @@ def evaluate_models(
         gather(workspace, files, None, now, progress) as (whole, everything),
     ):
         labelled = Labelled(whole, workspace, everything)
-        delay, zone = _label_delay(whole, everything.candidates), everything.schema.time_zone
+        delay, zone = median_label_delay(whole, everything.candidates), everything.schema.time_zone
         gap = (delay or timedelta()) if plan.gap is None else plan.gap
         end = parse_time(plan.until, zone) if plan.until else labelled.training_end(gap)
         advice = "Use a longer file, an earlier --until or a shorter --gap."
