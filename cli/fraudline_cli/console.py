@@ -29,13 +29,14 @@ def say_bad_rows(staged: "Staged | None", what: str = "rows") -> None:
 def say_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(*headers, box=box.SIMPLE_HEAD)
+    # Folded, not cut short: a cell may be an id.
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(table, width=None if console.is_terminal else 160)
+    width = None if sys.stdout.isatty() else 160
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 @contextmanager
