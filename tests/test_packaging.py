@@ -37,6 +37,7 @@ def test_the_compose_commands_work_together_and_the_smoke_script_passes(home, tm
     services.require("redis-server")
     found, ports = compose("cpu"), [services.free_port() for _ in range(3)]
     environment = os.environ | {"FRAUDLINE_HOME": str(home), "PATH": f"{world.BIN}:{os.defpath}"}
+    environment["FRAUDLINE_TRITON_TIMEOUT"] = "5"
     for name, value in found["gateway"]["environment"].items():
         environment[name] = value.replace("redis:6379", f"127.0.0.1:{ports[0]}")
     flags = [flag.replace("/workspace", str(home)) for flag in found["triton-cpu"]["command"][1:]]

@@ -109,14 +109,14 @@ def test_workers_share_a_port_and_a_dead_one_is_replaced(home, redis):
 
     def serve(*flags):
         command = [*services.FRAUDLINE, "serve", "--home", home, "--workers", "2", *flags]
-        return subprocess.run(command, capture_output=True, text=True).stderr
+        return subprocess.run(command, capture_output=True, text=True, timeout=120).stderr
 
     assert "Set redis_url" in serve()
     services.move_to_redis(home, redis.url)
     with services.Gateway(home, "--workers", 2) as gateway:
-        assert "Is it in use?" in serve("--port", str(gateway.port))
         with load([gateway.address]) as answers:
             more(answers, 300)
+            assert "Is it in use?" in serve("--port", str(gateway.port))
             subprocess.run(["kill", "-9", victim := min(workers())], check=True)
             eventually(lambda: len(workers() - {victim}) == 2)
             more(answers)
