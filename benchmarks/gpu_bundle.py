@@ -12,11 +12,9 @@ import numpy as np
 
 from fraudline_featurestore.files.sources import open_files
 from fraudline_featurestore.kernels.calendar import clock
-from fraudline_featurestore.offline.replay import replay
-from fraudline_featurestore.offline.surroundings import surrounded
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.workspace import Workspace
-from fraudline_scoring.node_states import node_step
+from fraudline_scoring.replayed import target_frames
 from fraudline_scoring.serving import Serving
 from fraudline_training.material import Files, gather
 
@@ -31,9 +29,7 @@ def pack(workspace, model, path, rows, out):
             f"""CREATE TABLE targets AS SELECT seq FROM placed WHERE seq IS NOT NULL
             ORDER BY event_time DESC LIMIT {rows}"""
         )
-        replayed = replay(db, workspace.calendar, encoder.spec.fields, encoder.label_delay)
-        step = node_step(workspace, manifest)
-        frames = [frame for _, frame in surrounded(db, workspace, replayed, encoder, step)]
+        frames = [frame for _, frame in target_frames(db, workspace, release)]
     inputs = [encoder.encode(frame) for frame in frames]
     files = {step.name: serving.repository.artifact(manifest, step) for step in manifest.steps}
     np.savez_compressed(

@@ -1,12 +1,10 @@
 """A gateway under kills, overload, a backfill, and a merchant with a million transactions."""
 
-import argparse
 import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -170,16 +168,9 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", type=Path, help="Sparkov, as Parquet")
-    parser.add_argument("trained", type=Path, help="a workspace trained on it until 2019-11-10")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    options = parser.parse_args()
-    traffic = send.Traffic(options.path)
-    for part in options.only:
-        traffic.rewind()
-        with send.copy_of(options.trained) as home:
-            PARTS[part](traffic, home)
+    for part, traffic, trained in send.chosen_parts(__doc__, PARTS):
+        with send.copy_of(trained) as home:
+            part(traffic, home)
 
 
 if __name__ == "__main__":

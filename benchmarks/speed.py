@@ -1,10 +1,7 @@
 """Times each interface beside its peers, in one run. Nothing else should be running."""
 
-import argparse
-from pathlib import Path
-
 from benchmarks import speed_bulk, speed_calls, speed_state
-from benchmarks.traffic import Traffic
+from benchmarks.traffic import chosen_parts
 
 PARTS = {
     "start": speed_state.start,
@@ -17,16 +14,8 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", type=Path, help="Sparkov, as Parquet")
-    parser.add_argument("trained", type=Path, help="a workspace trained on it until 2019-11-10")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    options = parser.parse_args()
-    traffic = Traffic(options.path)
-    for part in options.only:
-        traffic.rewind()
-        print(f"== {part}", flush=True)
-        PARTS[part](traffic, options.trained)
+    for part, traffic, trained in chosen_parts(__doc__, PARTS):
+        part(traffic, trained)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Real-shaped traffic for a trained workspace, and ways to send it."""
 
+import argparse
 import os
 import shutil
 import tempfile
@@ -49,6 +50,20 @@ class Traffic:
             )
             for row in islice(self._rows, rows)
         ]
+
+
+def chosen_parts(description, parts):
+    """Reads the command line. Yields each part asked for, fresh traffic, and the workspace."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("path", type=Path, help="Sparkov, as Parquet")
+    parser.add_argument("trained", type=Path, help="a workspace trained on it until 2019-11-10")
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    options = parser.parse_args()
+    traffic = Traffic(options.path)
+    for name in options.only:
+        traffic.rewind()
+        print(f"== {name}", flush=True)
+        yield parts[name], traffic, options.trained
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`fraudline evaluate`."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,14 +38,12 @@ def evaluate(
     ] = None,
     top_cards: Annotated[int, typer.Option(min=1, help="The k of card precision@k.")] = 100,
     schema: options.Schema = None,
-    labels: Annotated[
-        Path | None, typer.Option(help="A file of chargebacks or other labels.")
-    ] = None,
+    labels: options.Labels = None,
     label_delay: options.LabelDelay = None,
     time_zone: Annotated[
         str | None, typer.Option(help="The IANA zone. By default the schema's.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    seed: options.Seed = 0,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     home: options.Home = options.DEFAULT_HOME,
@@ -60,17 +57,12 @@ def evaluate(
 
     from fraudline_cli.pages.report import write_report
     from fraudline_featurestore.files.schema import parse_duration
-    from fraudline_featurestore.files.sources import open_files
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
     from fraudline_training.evaluation.evaluate import Plan, evaluate_models, evaluate_releases
-    from fraudline_training.material import Files
 
-    sources = Files(
-        partial(open_files, files, encoding=encoding, sheet=sheet),
-        partial(open_files, [labels], encoding=encoding) if labels else None,
-        options.reading(schema, label_delay, time_zone),
-    )
+    reading = options.reading(schema, label_delay, time_zone)
+    sources = options.sources(files, labels, reading, encoding, sheet)
     span = None if gap is None else parse_duration(gap)
     plan = Plan(model or (), until, span, steps, small_amount, top_cards, seed)
     with showing_progress() as progress:

@@ -1,7 +1,6 @@
 """`fraudline train`."""
 
 import shlex
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,9 +26,7 @@ def train(
         str | None, typer.Option(help="Use only rows before this date or time.")
     ] = None,
     schema: options.Schema = None,
-    labels: Annotated[
-        Path | None, typer.Option(help="A file of chargebacks or other labels.")
-    ] = None,
+    labels: options.Labels = None,
     label_delay: options.LabelDelay = None,
     time_zone: Annotated[
         str | None, typer.Option(help="A new workspace's IANA zone. By default the schema's.")
@@ -38,24 +35,19 @@ def train(
         bool, typer.Option("--activate", help="Replace the active release.")
     ] = False,
     hindsight: options.Hindsight = False,
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    seed: options.Seed = 0,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     home: options.Home = options.DEFAULT_HOME,
 ) -> None:
     """Fit a model, load its rows as history, and export a release."""
-    from fraudline_featurestore.files.sources import open_files
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
     from fraudline_training import train as training
-    from fraudline_training.material import Files
 
     workspace = Workspace(home)
-    sources = Files(
-        partial(open_files, files, encoding=encoding, sheet=sheet) if files else None,
-        partial(open_files, [labels], encoding=encoding) if labels else None,
-        options.reading(schema, label_delay, time_zone),
-    )
+    reading = options.reading(schema, label_delay, time_zone)
+    sources = options.sources(files, labels, reading, encoding, sheet)
     with showing_progress() as progress:
         course = training.Course(model, until, seed, activate, hindsight)
         trained = training.train(workspace, sources, course, clock(), progress)

@@ -8,7 +8,7 @@ from fraudline_model_repo.runtime import Runtime
 
 
 def run_frame(runtime: Runtime, encoder: Encoder, frame: Frame) -> dict[str, Array]:
-    """Every tensor that the steps make, as from `runtime.run(encoder.encode(frame))`."""
+    """The tensors of `runtime.run(encoder.encode(frame))`."""
     if runtime.sliding is None:
         return runtime.run(encoder.encode(frame))
     output, network = runtime.sliding
