@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from contextlib import closing
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from zoneinfo import ZoneInfo
@@ -99,14 +98,16 @@ class AsyncClient:
     ) -> "AsyncIterator[pa.RecordBatch]":
         async def requests() -> AsyncIterator[pb.BackfillRequest]:
             # In a thread, as the table may be read from a slow file.
-            pending = exchange.requests()
-            while request := await asyncio.to_thread(next, pending, None):
+            while request := await asyncio.to_thread(exchange.next_request):
                 yield request
 
-        with closing(Exchange(table, options)) as exchange:
+        exchange = Exchange(table, options)
+        try:
             async for response in _stream(self._stub.Backfill, requests(), options.get("timeout")):
                 for batch in exchange.results(response):
                     yield batch
+        finally:
+            await asyncio.to_thread(exchange.close)
 
     async def report_labels(
         self, labels: Iterable[Label], *, timeout: float | None = None

@@ -1,7 +1,8 @@
 """One backfill's messages, in both directions, for either client."""
 
+import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -51,11 +52,20 @@ class Exchange:
         self._options = options
         self._bar = _Bar()
         self._progress = options.get("on_progress", self._bar.show)
+        self._unsent, self._reading = self._requests(), threading.Lock()
 
     def close(self) -> None:
+        """Waits for a batch that is being read, so that the caller may close its reader next."""
+        with self._reading:
+            self._unsent.close()
         self._bar.close()
 
-    def requests(self) -> Iterator[pb.BackfillRequest]:
+    def next_request(self) -> pb.BackfillRequest | None:
+        """For any thread. None after the last, or once this is closed."""
+        with self._reading:
+            return next(self._unsent, None)
+
+    def _requests(self) -> Generator[pb.BackfillRequest, None, None]:
         import pyarrow as pa
 
         from fraudline_proto.arrow import to_stream

@@ -98,9 +98,8 @@ class Client:
     ) -> "Iterator[pa.RecordBatch]":
         """The same in bounded memory, given a `pyarrow.RecordBatchReader`."""
         with closing(Exchange(table, options)) as exchange:
-            for response in _stream(
-                self._stub.Backfill, exchange.requests(), options.get("timeout")
-            ):
+            requests = iter(exchange.next_request, None)
+            for response in _stream(self._stub.Backfill, requests, options.get("timeout")):
                 yield from exchange.results(response)
 
     def report_labels(self, labels: Iterable[Label], *, timeout: float | None = None) -> list[str]:

@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -103,23 +104,49 @@ def test_a_failed_backfill_says_why_and_spoils_no_later_one(client):
     assert len(client.backfill(table)) == 3 and len(client.backfill(table[:0])) == 0
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_failed_backfill_is_done_with_the_reader_when_it_raises(is_async):
+    (batch,), reading = world.table_of(rows("y")).to_batches(), threading.Event()
+
+    def slow():
+        while True:
+            reading.set()
+            time.sleep(0.5)
+            yield batch
+
+    def backfill(_, requests, context):
+        reading.wait()
+        context.abort(StatusCode.NOT_FOUND, "no such model")
+
+    async def send(address):
+        async with AsyncClient(address) as client:
+            await client.backfill(reader)
+
+    reader = pa.RecordBatchReader.from_batches(batch.schema, batches := slow())
+    with (
+        serving(Backfill=backfill) as address,
+        Client(address) as client,
+        asyncio.Runner() as runner,
+    ):
+        with pytest.raises(FraudlineError, match="NOT_FOUND"):
+            runner.run(send(address)) if is_async else client.backfill(reader)
+        assert not batches.gi_running
+
+
 @contextmanager
-def serving(score):
+def serving(**methods):
     server = grpc.server(ThreadPoolExecutor(2))
-    add_ScoringServicer_to_server(
-        type("Fake", (ScoringServicer,), {"Score": staticmethod(score)})(), server
-    )
+    add_ScoringServicer_to_server(type("Fake", (ScoringServicer,), methods)(), server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
-    with Client(f"127.0.0.1:{port}") as client:
-        yield client
+    yield f"127.0.0.1:{port}"
     server.stop(0)
 
 
 def test_a_call_is_resent_unchanged_until_it_is_answered():
     seen = []
 
-    def flaky(request, context):
+    def flaky(_, request, context):
         seen.append(request)
         if len(seen) < 3:
             context.abort(
@@ -127,14 +154,15 @@ def test_a_call_is_resent_unchanged_until_it_is_answered():
             )
         return pb.ScoreResponse(score=0.25, decision=pb.DECISION_REVIEW)
 
-    with serving(flaky) as client:
+    with serving(Score=flaky) as address, Client(address) as client:
         assert client.score(**purchase()).decision == "review"
     assert seen == [seen[0]] * 3
 
 
 def test_a_slow_call_ends_at_its_deadline():
     with (
-        serving(lambda *_: time.sleep(1)) as client,
+        serving(Score=lambda *_: time.sleep(1)) as address,
+        Client(address) as client,
         pytest.raises(FraudlineError, match="DEADLINE"),
     ):
         client.score(**purchase(), timeout=0.05)
