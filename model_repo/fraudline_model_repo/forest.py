@@ -12,6 +12,8 @@ from fraudline_model_repo.compiled import compiled
 from fraudline_model_repo.manifest import ReleaseError
 
 MAX_DEPTH = 10
+_GROVE, _BLOCK = 16, 32
+"""So many trees are walked by so many rows while both are in the processor's nearest cache."""
 _SPLIT = np.dtype([("column", "<u4"), ("threshold", "<f4")])
 _ZERO = np.float32(1e-35)
 """LightGBM reads anything this small as zero."""
@@ -32,9 +34,10 @@ class Forest:
         if self._depth > MAX_DEPTH:
             raise ReleaseError(f"Trees may be {MAX_DEPTH} deep at most, not {self._depth}.")
         # Node n has the children 2n and 2n + 1. Below a leaf, every row goes left.
-        self._splits = np.zeros((len(trees), 1 << self._depth), _SPLIT)
+        whole_groves = -(-len(trees) // _GROVE) * _GROVE
+        self._splits = np.zeros((whole_groves, 1 << self._depth), _SPLIT)
         self._splits["threshold"] = np.inf
-        self._values = np.zeros((len(trees), 2 << self._depth))
+        self._values = np.zeros((whole_groves, 2 << self._depth))
         for number, tree in enumerate(trees):
             self._place(number, 1, tree, _root(tree))
 
@@ -107,20 +110,29 @@ def _doubled(row: NDArray[np.float32], out: NDArray[np.float32]) -> None:
 def _chances(
     rows: NDArray[np.float32], splits: NDArray[Any], values: NDArray[np.float64], depth: int
 ) -> NDArray[np.float64]:
+    margins, nodes = np.zeros(len(rows)), np.empty(_GROVE, np.uint64)
+    block = np.empty((min(len(rows), _BLOCK), 2 * rows.shape[1]), np.float32)
+    for start in range(0, len(rows), _BLOCK):
+        size = min(_BLOCK, len(rows) - start)
+        for i in range(size):
+            _doubled(rows[start + i], block[i])
+        for first in range(0, len(splits), _GROVE):
+            grove, leaves = splits[first : first + _GROVE], values[first : first + _GROVE]
+            for i in range(size):
+                row, margin = block[i], margins[start + i]
+                for tree in range(_GROVE):
+                    nodes[tree] = 1
+                # Level by level across the trees, so that the processor overlaps their loads.
+                for _ in range(depth):
+                    for tree in range(_GROVE):
+                        split = grove[tree, nodes[tree]]
+                        right = row[split["column"]] > split["threshold"]
+                        nodes[tree] += nodes[tree] + np.uint64(right)
+                for tree in range(_GROVE):
+                    margin += leaves[tree, nodes[tree]]
+                margins[start + i] = margin
     chances = np.empty((len(rows), 2))
-    row = np.empty(2 * rows.shape[1], np.float32)
-    nodes = np.empty(len(splits), np.uint32)
-    for i in range(len(rows)):
-        _doubled(rows[i], row)
-        nodes[:] = 1
-        # Level by level across the trees, so that the processor overlaps their loads.
-        for _ in range(depth):
-            for tree in range(len(splits)):
-                split = splits[tree, nodes[tree]]
-                nodes[tree] += nodes[tree] + np.uint32(row[split["column"]] > split["threshold"])
-        margin = 0.0
-        for tree in range(len(splits)):
-            margin += values[tree, nodes[tree]]
+    for i, margin in enumerate(margins):
         chances[i, 0], chances[i, 1] = 1 / (1 + np.exp(margin)), 1 / (1 + np.exp(-margin))
     return chances
 

@@ -24,7 +24,23 @@ class Runtime(Protocol):
         """The output of a step that can pass along a history, and that step alone."""
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Tensors by name, the last step's input and output among them."""
+        """The last step's input and output, by name."""
+
+
+def in_pieces(
+    run: Callable[[Mapping[str, Array]], dict[str, Array]], inputs: Mapping[str, Array], most: int
+) -> dict[str, Array]:
+    """What `run` makes of the inputs, when it is given at most `most` rows at a time."""
+    if (rows := len(next(iter(inputs.values())))) <= most:
+        return run(inputs)
+    whole: dict[str, Array] = {}
+    for start in range(0, rows, most):
+        some = slice(start, start + most)
+        for name, piece in run({name: array[some] for name, array in inputs.items()}).items():
+            if not start:
+                whole[name] = np.empty((rows, *piece.shape[1:]), piece.dtype)
+            whole[name][some] = piece
+    return whole
 
 
 class EmbeddedRuntime:
@@ -35,6 +51,7 @@ class EmbeddedRuntime:
         # Trees are walked on the CPU, and the little that feeds them is not worth a transfer.
         self._placement = None if steps[-1].kind == "lightgbm" else placement
         self._steps = [(step, self._load(step, artifacts[step.name])) for step in steps]
+        self._wanted = steps[-1].inputs[0].name, steps[-1].output.name
         self.sliding = next(((s.output.name, call) for s, call in self._steps if s.slides), None)
 
     @staticmethod
@@ -45,19 +62,15 @@ class EmbeddedRuntime:
         return EmbeddedRuntime(artifacts, manifest.steps, placement)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Every tensor by name. The last step gives the chances of genuine and of fraud."""
+        """The last step gives the chances of genuine and of fraud."""
+        return in_pieces(self._run, inputs, _ROWS_A_CALL)
+
+    def _run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         tensors = dict(inputs)
-        if (rows := len(next(iter(inputs.values())))) > _ROWS_A_CALL:
-            pieces = [
-                self.run({name: array[k : k + _ROWS_A_CALL] for name, array in inputs.items()})
-                for k in range(0, rows, _ROWS_A_CALL)
-            ]
-            made = pieces[0].keys() - inputs.keys()
-            return tensors | {n: np.concatenate([piece[n] for piece in pieces]) for n in made}
         for step, call in self._steps:
             if step.output.name not in inputs:
                 tensors[step.output.name] = call(*[tensors[tensor.name] for tensor in step.inputs])
-        return tensors
+        return {name: tensors[name] for name in self._wanted}
 
     def run_last(self, features: Array) -> Array:
         return self._steps[-1][1](features)

@@ -10,7 +10,7 @@ from tritonclient import grpc as triton
 from tritonclient.utils import InferenceServerException
 
 from fraudline_model_repo.manifest import Manifest
-from fraudline_model_repo.runtime import Array, Runtime
+from fraudline_model_repo.runtime import Array, Runtime, in_pieces
 from fraudline_model_repo.triton_config import MAX_BATCH, given_tensors
 
 _PROBE_SECONDS = 2.0
@@ -85,11 +85,8 @@ class TritonRuntime:
         self._client, self._manifest, self._seconds = client, manifest, seconds
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The last step's input and output."""
         given = {tensor.name: inputs[tensor.name] for tensor in given_tensors(self._manifest)}
-        starts = range(0, len(next(iter(given.values()))), MAX_BATCH)
-        pieces = [self._infer({n: a[k : k + MAX_BATCH] for n, a in given.items()}) for k in starts]
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return in_pieces(self._infer, given, MAX_BATCH)
 
     def _infer(self, given: Mapping[str, Array]) -> dict[str, Array]:
         last = self._manifest.steps[-1]

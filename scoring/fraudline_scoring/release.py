@@ -68,7 +68,7 @@ class Release:
         """The calibrated scores, and the features that they came from."""
         tensors = run_frame(runtime or self.runtime, self.encoder, frame)
         scores = self.manifest.calibration.scores(tensors[self._chances])
-        if isnan(scores.dot(scores)):
+        if isnan(scores.sum()):
             raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
         return scores, tensors[self._features]
 

@@ -1,8 +1,8 @@
 """Scores transactions of the timeline by replay, for a backfill, an audit or a comparison."""
 
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from fraudline_scoring.release import Release
 from fraudline_scoring.serving import Model
 
 _REASON_SEPARATOR = "; "
+_MOST_FRAMES_AT_ONCE = 4
 
 
 def target_frames(
@@ -57,12 +58,19 @@ def score_targets(
         columns = [seqs, scores, verdicts, pa.array(texts, pa.string())]
         return pa.table(columns, ["seq", "score", "verdict", "reasons"])
 
-    # The model runs on one frame while the next is replayed. Trees gain nothing by threads.
-    threads = 1 if release.runtime.forest else torch.get_num_threads()
-    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,)) as pool:
-        frames = target_frames(db, workspace, release, as_published=as_published)
-        jobs = (pool.submit(scored, *framed) for framed in frames)
-        for job, _ in pairwise(chain(jobs, [None])):
-            assert job
-            db.from_arrow(rows := job.result()).insert_into("scores")
-            advance(len(rows))
+    def keep(job: Future[pa.Table]) -> None:
+        db.from_arrow(rows := job.result()).insert_into("scores")
+        advance(len(rows))
+
+    # Replay goes on meanwhile. A frame for each thread beats several threads on one frame.
+    cores = torch.get_num_threads()
+    at_once = min(cores, _MOST_FRAMES_AT_ONCE)
+    each = 1 if release.runtime.forest else cores // at_once
+    running: deque[Future[pa.Table]] = deque()
+    with ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(each,)) as pool:
+        for framed in target_frames(db, workspace, release, as_published=as_published):
+            running.append(pool.submit(scored, *framed))
+            if len(running) > at_once:
+                keep(running.popleft())
+        for job in running:
+            keep(job)

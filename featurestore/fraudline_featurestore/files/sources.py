@@ -8,16 +8,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fraudline_featurestore.errors import InvalidInputError
-from fraudline_featurestore.files.cells import BATCH_ROWS, as_text, blank_rows
+from fraudline_featurestore.files.cells import BATCH_ROWS, as_text
 from fraudline_featurestore.files.delimited import delimited_source
-from fraudline_featurestore.files.headers import FAULT, find_column, header_key, listed
+from fraudline_featurestore.files.headers import FAULT, header_key, listed
 from fraudline_featurestore.files.json_lines import json_lines_source
 from fraudline_featurestore.files.piping import UNPACKERS
-from fraudline_featurestore.files.schema import Schema
 from fraudline_featurestore.files.sheets import sheet_source
 from fraudline_featurestore.files.tables import Batches, Source
 
@@ -44,25 +42,6 @@ def open_files(
     columns = _shared_columns(sources)
     with closing(_batches(sources, columns)) as batches:
         yield pa.RecordBatchReader.from_batches(pa.schema(columns.values()), batches)
-
-
-def project(reader: pa.RecordBatchReader, schema: Schema) -> pa.RecordBatchReader:
-    """Only the columns that staging needs, so that names and addresses go no further."""
-    headers = reader.schema.names
-    kept = sorted({at for c in schema.columns if (at := find_column(headers, c)) is not None})
-    columns = pa.schema([*map(reader.schema.field, kept), pa.field(FAULT, pa.string())])
-
-    def projected(batch: pa.RecordBatch) -> pa.RecordBatch:
-        cells, rows = [batch.column(at) for at in kept], batch.num_rows
-        fault = as_text(batch.column(FAULT) if FAULT in headers else pa.nulls(rows))
-        # A row with nothing but unmapped cells must not turn into an empty one, and be skipped.
-        if pc.any(emptied := blank_rows(cells, rows)).as_py():
-            emptied = pc.and_not(emptied, blank_rows(batch.columns, rows))
-            cause = f"{', '.join(schema.event_time)}: is missing"
-            fault = pc.coalesce(fault, pc.if_else(emptied, cause, None))
-        return pa.RecordBatch.from_arrays([*cells, fault], schema=columns)
-
-    return pa.RecordBatchReader.from_batches(columns, map(projected, reader))
 
 
 def _format(path: Path) -> str:

@@ -43,31 +43,3 @@ def latest(events: Array, depth: Array, at: Array, most: int) -> tuple[Array, Ar
                 edges[i, k, PAYMENTS] += 1
         edges[i, : min(degree, most), OUT_DEGREE] = degree
     return keys, edges
-
-
-@kernel
-def visit(
-    states: Array,
-    slots: Array,
-    times: Array,
-    local: Array,
-    frauds: Array,
-    spans: Array,
-    delay: int,
-    frauds_kept: int,
-    counted: Array,
-) -> tuple[Array, Array, Array]:
-    """As `merchants.advance`, but a visit that is not `counted` only looks."""
-    features = np.full((len(slots), STATE - ACTIVITY), np.nan, np.float32)
-    evicted = np.zeros(len(slots), np.bool_)
-    settled = np.zeros(len(slots), np.int64)
-    known = frauds["known"]
-    for i in range(len(slots)):
-        if slots[i] >= 0:
-            merchant, span = states[slots[i]], spans[slots[i]]
-            evicted[i], settled[i] = merchants.read(
-                merchant, times[i], local[i], frauds, known, span, delay, frauds_kept, features[i]
-            )
-            if counted[i]:
-                merchants.add(merchant, local[i])
-    return features, evicted, settled

@@ -14,6 +14,8 @@ NO_LABELS = -1
 """The label delay of a release that reads no labels."""
 FRAUDS_READ = 64
 FRAUDS_KEPT = 256
+READS, COUNTS = 1, 2
+"""An event's roles. A visit to a neighbour only reads, and a replay's context only counts."""
 
 ACTIVITY = np.dtype([("total", "<i8"), ("last_day", "<i8"), ("counts", "<u4", (DAYS,))])
 """`counts[k]` is for the local day `last_day - k`."""
@@ -51,7 +53,7 @@ FRAUD_FEATURES = tuple(
     )
 )
 FEATURES = COUNT_FEATURES + FRAUD_FEATURES
-_COUNTS, _WIDTH = len(COUNT_FEATURES), len(FEATURES)
+_SPANS, _WIDTH = len(COUNT_FEATURES), len(FEATURES)
 
 
 @kernel
@@ -64,29 +66,33 @@ def advance(
     spans: Array,
     delay: int,
     frauds_kept: int,
+    roles: Array | None = None,
 ) -> tuple[Array, Array, Array]:
     """Reads each event's `FEATURES` from `merchants[slot]`, then counts the event there.
 
     `frauds[spans[slot, 0]:spans[slot, 1]]` are the merchant's latest `frauds_kept`, in order.
     Only closed days are read, so the order of one day's events does not matter. Also returns
     whether anything evicted was needed, and how many events precede the event's day.
+    With `roles`, each event does only what its own says.
     """
     features = np.full((len(slots), _WIDTH), np.nan, np.float32)
     evicted = np.zeros(len(slots), np.bool_)
     settled = np.zeros(len(slots), np.int64)
     known = frauds["known"]
     for i in range(len(slots)):
-        if slots[i] >= 0:
+        role = READS | COUNTS if roles is None else roles[i]
+        if slots[i] >= 0 and role & READS:
             merchant, span = merchants[slots[i]], spans[slots[i]]
-            evicted[i], settled[i] = read(
+            evicted[i], settled[i] = _read(
                 merchant, times[i], local[i], frauds, known, span, delay, frauds_kept, features[i]
             )
-            add(merchant, local[i])
+        if slots[i] >= 0 and role & COUNTS:
+            _add(merchants[slots[i]], local[i])
     return features, evicted, settled
 
 
 @kernel
-def read(
+def _read(
     merchant: Any,
     time: int,
     local: int,
@@ -100,14 +106,14 @@ def read(
     """One event's part of what `advance` returns. `known` is that field of `frauds`."""
     counts, last_day, today = merchant["counts"], merchant["last_day"], local // DAY
     evicted, settled = False, 0
-    for w in range(_COUNTS):
+    for w in range(_SPANS):
         out[w] = _count(counts, last_day, today - _WINDOWS[w], today)
     if delay != NO_LABELS:
         start, end = span[0], span[1]
         stop = start + np.searchsorted(known[start:end], time, side="right")
         evicted = end - start == frauds_kept and stop - start < FRAUDS_READ
         recent = frauds[max(start, stop - FRAUDS_READ) : stop]
-        _read_frauds(counts, last_day, recent, time, local, delay, out[_COUNTS:])
+        _read_frauds(counts, last_day, recent, time, local, delay, out[_SPANS:])
     if (local - max(delay, 0)) // DAY - _WINDOWS[-1] <= last_day - DAYS:
         evicted |= merchant["total"] > counts.sum()
     if today > last_day - DAYS:
@@ -116,7 +122,7 @@ def read(
 
 
 @kernel
-def add(merchant: Any, local: int) -> None:
+def _add(merchant: Any, local: int) -> None:
     _count_in(merchant["counts"], merchant["last_day"], local // DAY)
     merchant["last_day"] = max(merchant["last_day"], local // DAY)
     merchant["total"] += 1
@@ -165,11 +171,11 @@ def _read_frauds(
     horizon = time - delay
     oldest_day, horizon_day = (local - delay) // DAY - _WINDOWS[-1], (local - delay) // DAY
     first, last, least = time, -1, np.inf
-    out[:_COUNTS] = 0
+    out[:_SPANS] = 0
     for fraud in frauds:
         if fraud["until"] <= time or fraud["time"] <= horizon - _WINDOWS[-1] * DAY:
             continue
-        for w in range(_COUNTS):
+        for w in range(_SPANS):
             out[w] += fraud["time"] > horizon - _WINDOWS[w] * DAY
         if fraud["time"] >= last:
             last, out[11] = fraud["time"], fraud["amount"]
@@ -180,9 +186,9 @@ def _read_frauds(
     if horizon_day < local // DAY:
         share = (local - delay) % DAY / DAY
         matured = share * _count(counts, last_day, horizon_day, horizon_day + 1)
-    for w in range(_COUNTS):
+    for w in range(_SPANS):
         seen = matured + _count(counts, last_day, horizon_day - _WINDOWS[w], horizon_day)
-        out[_COUNTS + w] = out[w] / max(seen, out[w], 1.0)
+        out[_SPANS + w] = out[w] / max(seen, out[w], 1.0)
     if last < 0:
         return
     first_day, fraud_day = (first + local - time) // DAY, (last + local - time) // DAY

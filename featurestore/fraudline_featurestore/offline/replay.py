@@ -8,19 +8,20 @@ import pyarrow as pa
 
 from fraudline_featurestore.events import Extras
 from fraudline_featurestore.fields import Fields
-from fraudline_featurestore.frame import Frame
+from fraudline_featurestore.frame import Frame, Runs
 from fraudline_featurestore.kernels import cards, merchants, profiles
 from fraudline_featurestore.kernels.calendar import Calendar
 from fraudline_featurestore.kernels.compiled import Array, kernel
 from fraudline_featurestore.keys import NO_KEY, Entity
 from fraudline_featurestore.labels import fraud_spells
-from fraudline_featurestore.offline.stream import Carried, by_key
+from fraudline_featurestore.offline.stream import Carried, Chunk, Portions, by_key, in_order
 from fraudline_featurestore.sql import Database, name
 
 _SIDE = np.dtype(
     [("activity", "<f4", (len(merchants.FEATURES),)), ("profile", "<f8", (profiles.WIDTH,))]
 )
 NEVER_FULL = -1
+_IS_WANTED = "seq IN (SELECT seq FROM targets) AS wanted"
 
 
 def replay(
@@ -32,45 +33,34 @@ def replay(
     that a punctual refresh would have published. Yields sequence numbers with their frame.
     In `hindsight`, a frame also holds the events of its card that follow each.
     """
+    # Keys depend on the workspace's secret. In their order, a seed would not fix a training.
     db.execute(
         """CREATE OR REPLACE TABLE wanted AS
-        SELECT seq, card, merchant, event_time FROM timeline SEMI JOIN targets USING (seq)"""
+            SELECT seq, card, merchant, event_time FROM timeline SEMI JOIN targets USING (seq);
+        CREATE OR REPLACE TABLE debuts AS SELECT card, min(seq) AS debut FROM wanted GROUP BY ALL"""
     )
     _read_merchants(db, calendar, label_delay)
-    # Keys depend on the workspace's secret. In their order, a seed would not fix a training.
+    # What only a target needs is sorted apart, in the same order, so that history stays narrow.
     own = "".join(f", {name(column)}" for column in fields.numeric_columns + fields.text_columns)
-    query = f"""SELECT seq, card, merchant, event_time, amount, category, side, debut {own}
-        FROM ({_relevant("card", hindsight)}) LEFT JOIN sides USING (seq)
-        JOIN (SELECT card, min(seq) AS debut FROM wanted GROUP BY card) USING (card)"""
-    carried = Carried(profiles.PROFILE)
-    card, events, local = NO_KEY, np.empty(0, cards.EVENT), np.empty(0, np.int64)
-    ahead = cards.CONTEXT * hindsight
-    for chunk, following in pairwise(chain(by_key(db, query, "card", calendar, "debut"), [None])):
-        assert chunk
+    details = f"""SELECT seq, event_time, debut, side {own}
+        FROM sides JOIN timeline USING (seq) JOIN debuts USING (card)"""
+    query = f"""SELECT seq, card, merchant, event_time, amount, category, debut, {_IS_WANTED}
+        FROM ({_relevant("card", hindsight)}) JOIN debuts USING (card)"""
+    targets = Portions(in_order(db, details, "debut"))
+    carried, ahead = Carried(profiles.PROFILE), cards.CONTEXT * hindsight
+    for chunk, runs, lead in _with_context(by_key(db, query, "card", calendar, "debut"), ahead):
         card_profiles, _ = chunk.advance_profiles(carried.states(chunk), calendar)
-        lead = len(events) if chunk.keys[0] == card else 0
-        events, local = np.r_[events[:lead], chunk.events], np.r_[local[:lead], chunk.local]
-        slots, end = np.r_[np.full(lead, chunk.slots[0]), chunk.slots], len(events)
-        if following and following.keys[0] == chunk.keys[-1]:
-            more = np.flatnonzero(following.slots[:ahead] == 0)
-            events, local = (
-                np.r_[events, following.events[more]],
-                np.r_[local, following.local[more]],
-            )
-            slots = np.r_[slots, np.full(len(more), slots[-1])]
-        depth = depths(slots)
-        wanted = chunk.batch["side"].is_valid()
-        if len(rows := np.flatnonzero(wanted)):
-            batch = chunk.batch.filter(wanted)
+        if len(rows := np.flatnonzero(chunk.batch["wanted"])):
+            batch = targets.take(len(rows))
             side = np.frombuffer(
                 batch["side"].cast(pa.binary(_SIDE.itemsize)).buffers()[1], _SIDE, len(rows)
             )
-            kept, kept_depth, at = _within_context(depth, rows + lead, ahead)
+            kept, kept_depth, at = _within_context(runs.depth, rows + lead, ahead)
             yield (
                 batch["seq"].to_numpy().copy(),
                 Frame(
-                    events[kept],
-                    local[kept],
+                    runs.events.take(kept),
+                    runs.local[kept],
                     kept_depth,
                     at,
                     side["activity"].copy(),
@@ -79,9 +69,7 @@ def replay(
                     Extras.of_batch(batch, fields),
                 ),
             )
-        tail = slice(end - min(depth[end - 1] + 1, cards.CONTEXT), end)
-        card, events, local = chunk.keys[-1], events[tail], local[tail]
-    db.execute("DROP TABLE sides; DROP TABLE wanted")
+    db.execute("DROP TABLE sides; DROP TABLE debuts; DROP TABLE wanted")
 
 
 def merchant_frauds(db: Database) -> tuple[Array, Array]:
@@ -119,33 +107,52 @@ def _relevant(entity: Entity, hindsight: bool = False) -> str:
         UNION ALL FROM timeline SEMI JOIN targets USING (seq) WHERE {entity} = {NO_KEY}"""
 
 
+def _with_context(chunks: Iterator[Chunk], ahead: int) -> Iterator[tuple[Chunk, Runs, int]]:
+    """Each chunk, its events amid those of its cards on either side, and how many lead up to it."""
+    card, events, local = NO_KEY, np.empty(0, cards.EVENT), np.empty(0, np.int64)
+    for chunk, following in pairwise(chain(chunks, [None])):
+        assert chunk
+        lead = len(events) if chunk.keys[0] == card else 0
+        pieces = [(events[:lead], local[:lead]), (chunk.events, chunk.local)]
+        more = 0
+        if following and following.keys[0] == chunk.keys[-1]:
+            more = int(np.sum(following.slots[:ahead] == 0))
+            pieces.append((following.events[:more], following.local[:more]))
+        events, local = map(np.concatenate, zip(*pieces, strict=True))
+        depth, end = depths(np.pad(chunk.slots, (lead, more), "edge")), len(events) - more
+        yield chunk, Runs(events, local, depth), lead
+        tail = slice(end - min(depth[end - 1] + 1, cards.CONTEXT), end)
+        card, events, local = chunk.keys[-1], events[tail], local[tail]
+
+
 def _read_merchants(db: Database, calendar: Calendar, delay: int) -> None:
     """Makes the table `sides`: what each target found at its merchant, packed."""
     frauds, fraud_keys = known_frauds(db, delay)
     db.execute("CREATE OR REPLACE TABLE sides (seq BIGINT, side BLOB)")
-    query = f"""SELECT seq, merchant, event_time, amount, '' AS category,
-            seq IN (SELECT seq FROM targets) AS wanted FROM ({_relevant("merchant")})"""
+    query = f"""SELECT seq, merchant, event_time, amount, '' AS category, {_IS_WANTED}
+        FROM ({_relevant("merchant")})"""
     activity, totals = Carried(merchants.ACTIVITY), Carried(profiles.PROFILE)
     for chunk in by_key(db, query, "merchant", calendar):
-        spans = fraud_spans(fraud_keys, chunk.keys)
-        times = chunk.events["time"].copy()
-        side = np.empty(len(times), _SIDE)
-        side["activity"], _, _ = merchants.advance(
+        wanted = chunk.batch["wanted"].to_numpy(zero_copy_only=False)
+        found, _, _ = merchants.advance(
             activity.states(chunk),
             chunk.slots,
-            times,
+            chunk.events["time"].copy(),
             chunk.local,
             frauds,
-            spans,
+            fraud_spans(fraud_keys, chunk.keys),
             delay,
             NEVER_FULL,
+            merchants.COUNTS + merchants.READS * wanted,
         )
-        side["profile"], _ = chunk.advance_profiles(totals.states(chunk), calendar)
+        read, _ = chunk.advance_profiles(totals.states(chunk), calendar)
+        side = np.empty(len(rows := np.flatnonzero(wanted)), _SIDE)
+        side["activity"], side["profile"] = found[rows], read[rows]
         packed = pa.Array.from_buffers(
             pa.binary(_SIDE.itemsize), len(side), [None, pa.py_buffer(side)]
         )
-        rows = pa.table({"seq": chunk.batch["seq"], "side": packed}).filter(chunk.batch["wanted"])
-        db.from_arrow(rows).insert_into("sides")
+        seqs = chunk.batch["seq"].take(rows)
+        db.from_arrow(pa.table({"seq": seqs, "side": packed})).insert_into("sides")
 
 
 @kernel

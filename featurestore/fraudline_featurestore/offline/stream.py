@@ -32,20 +32,38 @@ class Chunk:
         return profiles.advance(states, self.slots, self.events, self.local, cutoffs, following)
 
 
+def in_order(db: Database, query: str, first: str) -> Iterator[pa.RecordBatch]:
+    """The query's rows by the column `first`, then time, then commit. `db` stays free."""
+    with db.cursor() as cursor:
+        ordered = cursor.execute(f"FROM ({query}) ORDER BY {first}, event_time, seq")
+        yield from ordered.to_arrow_reader(CHUNK_ROWS)
+
+
 def by_key(
     db: Database, query: str, entity: Entity, calendar: Calendar, order: str = ""
 ) -> Iterator[Chunk]:
-    """The query's events by key, then time, then commit. `db` stays free for other work.
+    """Keys come in their own order, or in that of a column `order` that is one for each key."""
+    for batch in in_order(db, query, order or entity):
+        keys, events = batch[entity].to_numpy(), pack_batch(batch)
+        starts = np.r_[True, keys[1:] != keys[:-1]]
+        slots = np.where(keys == NO_KEY, -1, starts.cumsum() - 1)
+        yield Chunk(batch, events, calendar.local(events["time"].copy()), keys[starts], slots)
 
-    Keys come in their own order, or in that of a column `order` that is one for each key.
-    """
-    with db.cursor() as cursor:
-        ordered = cursor.execute(f"FROM ({query}) ORDER BY {order or entity}, event_time, seq")
-        for batch in ordered.to_arrow_reader(CHUNK_ROWS):
-            keys, events = batch[entity].to_numpy(), pack_batch(batch)
-            starts = np.r_[True, keys[1:] != keys[:-1]]
-            slots = np.where(keys == NO_KEY, -1, starts.cumsum() - 1)
-            yield Chunk(batch, events, calendar.local(events["time"].copy()), keys[starts], slots)
+
+class Portions:
+    """Hands out a stream's rows in portions of any size."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._batches = batches
+        self._rest: pa.RecordBatch | None = None
+
+    def take(self, rows: int) -> pa.RecordBatch:
+        pieces = []
+        while rows:
+            batch = self._rest or next(self._batches)
+            pieces.append(batch[:rows])
+            self._rest, rows = batch[rows:], rows - len(pieces[-1])
+        return pa.concat_batches(pieces)
 
 
 class Carried:

@@ -63,7 +63,7 @@ class Surroundings:
         carried = Carried(merchants.ACTIVITY)
         for chunk in by_key(self._db, query, "merchant", self._calendar):
             places = chunk.batch["place"].to_numpy()
-            features, _, _ = counterparties.visit(
+            features, _, _ = merchants.advance(
                 carried.states(chunk),
                 chunk.slots,
                 chunk.events["time"].copy(),
@@ -72,7 +72,7 @@ class Surroundings:
                 fraud_spans(fraud_keys, chunk.keys),
                 delay,
                 NEVER_FULL,
-                places < 0,
+                np.where(places < 0, merchants.COUNTS, merchants.READS),
             )
             found[places[places >= 0]] = features[places >= 0]
         return found.reshape(self._rows, self._neighbours, -1)

@@ -108,9 +108,10 @@ class Arrival:
         keys, slots = _slots(neighbours.ravel().tolist())
         states, frauds, spans = self._merchants(keys, delay)
         times, local = self._times.repeat(most), self._local.repeat(most)
-        is_payee = np.arange(len(slots)) % most == 0
-        activity, evicted, settled = counterparties.visit(
-            states, slots, times, local, frauds, spans, delay, merchants.FRAUDS_KEPT, is_payee
+        roles = np.full(len(slots), merchants.READS)
+        roles[::most] |= merchants.COUNTS
+        activity, evicted, settled = merchants.advance(
+            states, slots, times, local, frauds, spans, delay, merchants.FRAUDS_KEPT, roles
         )
         found = np.concatenate([edges.reshape(len(slots), -1), activity], axis=1)
         return Visits(outlook.release, outlook.graph, keys, slots, found, evicted, settled)

@@ -12,8 +12,7 @@ import xlsxwriter
 from fraudline_featurestore.errors import InvalidInputError
 from fraudline_featurestore.files import piping
 from fraudline_featurestore.files.headers import FAULT
-from fraudline_featurestore.files.layouts import CANONICAL
-from fraudline_featurestore.files.sources import open_files, project
+from fraudline_featurestore.files.sources import open_files
 from tests.featurestore.files.reading import CARD, saved, stage
 
 HEADERS = ["card_id", "event_time", "amount", "category", "is_fraud"]
@@ -175,12 +174,3 @@ def test_a_repeated_header_is_refused_only_if_mapped(tmp_path):
     assert stage(saved(tmp_path, "event_time,amount,x,x\n2024-01-31,1,2,3")).staged.rows == 1
     with pytest.raises(InvalidInputError, match="2 columns are named 'amount'"):
         stage(saved(tmp_path, "event_time,amount,amount\n2024-01-31,1,2"))
-
-
-def test_projecting_changes_nothing_but_the_columns(tmp_path):
-    path = saved(tmp_path, "name,event_time,amount\nAnn,2024-01-31,1\nBob,,\n,,\nshort\n")
-    with open_files([path]) as reader:
-        sent = project(reader, CANONICAL).read_all()
-    assert "name" not in sent.column_names
-    assert stage(sent).table == stage(path).table
-    assert stage(sent).staged.rows == 3

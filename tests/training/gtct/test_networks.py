@@ -122,15 +122,18 @@ def test_exported_equals_eager_at_any_batch_size(recipe):
     eager = network.classifier(rows.features(network)).numpy()
     fitted = as_steps(network, None, FEATURES, rows)
     runtime = EmbeddedRuntime(fitted.artifacts, fitted.steps)
+    given = {n: getattr(rows, n).numpy() for n in ("sequence", "tabular", "counterparties")}
     for size in (1, 3, len(eager)):
-        names = "sequence", "tabular", "counterparties"
-        tensors = runtime.run({name: getattr(rows, name)[:size].numpy() for name in names})
+        tensors = runtime.run({name: array[:size] for name, array in given.items()})
         assert tensors["chances"] == pytest.approx(eager[:size], abs=1e-6)
+    tensors = dict(given)
     for step in fitted.steps:
+        inputs = [tensors[tensor.name] for tensor in step.inputs]
+        tensors[step.output.name] = load_network(fitted.artifacts[step.name])(*inputs)
         for tensor in (*step.inputs, step.output):
             assert tensors[tensor.name].shape[1:] == tensor.dims
     # Triton warms a step up on zeros.
-    blank = runtime.run({name: np.zeros_like(tensors[name][:1]) for name in names})
+    blank = runtime.run({name: np.zeros_like(array[:1]) for name, array in given.items()})
     assert np.isfinite(blank["chances"]).all()
 
 
