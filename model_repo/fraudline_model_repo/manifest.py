@@ -80,6 +80,8 @@ def _platt(chances: NDArray[np.float64], slope: float, intercept: float) -> NDAr
     for i in range(len(chances)):
         logit = np.log((chances[i, 1] + _TINY) / (chances[i, 0] + _TINY))
         scores[i] = 1 / (1 + np.exp(-slope * logit - intercept))
+        if np.isnan(scores[i]):
+            raise FloatingPointError("A model gave a score that is not a number.")
     return scores
 
 

@@ -1,7 +1,6 @@
 """A loaded release: from a frame to scores, verdicts and reasons, on every path."""
 
 from dataclasses import dataclass
-from math import isnan
 
 import numpy as np
 
@@ -67,10 +66,7 @@ class Release:
     def score(self, frame: Frame, runtime: Runtime | None = None) -> tuple[Array, Array]:
         """The calibrated scores, and the features that they came from."""
         tensors = run_frame(runtime or self.runtime, self.encoder, frame)
-        scores = self.manifest.calibration.scores(tensors[self._chances])
-        if isnan(scores.sum()):
-            raise FloatingPointError(f"{self.manifest.release} gave a score that is not a number")
-        return scores, tensors[self._features]
+        return self.manifest.calibration.scores(tensors[self._chances]), tensors[self._features]
 
     def rescore(self, features: Array) -> Array:
         """The scores that recorded features give."""
