@@ -37,7 +37,8 @@ def header_block(method):
 
 
 def flood(address, method, requests, rate):
-    """Each call's seconds from when it was due, or NaN if it failed. Requests are under 16 KB."""
+    """Each call's seconds from when it was due, or NaN if it failed, and how many of those the
+    gateway shed itself. Requests are under 16 KB."""
     block, calls = header_block(method), []
     for number, request in enumerate(requests):
         message, stream = (
@@ -46,7 +47,7 @@ def flood(address, method, requests, rate):
         )
         head = frame(_HEADERS, _END_HEADERS, stream, block)
         calls.append((len(message), head + frame(_DATA, _END_STREAM, stream, message)))
-    seconds, ended = np.full(len(calls), np.nan), set()
+    seconds, ended, shed = np.full(len(calls), np.nan), set(), 0
     host, _, port = address.rpartition(":")
     with socket.create_connection((host, int(port))) as link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -69,8 +70,9 @@ def flood(address, method, requests, rate):
                     seconds[stream // 2] = perf_counter() - start - stream // 2 / rate
                 elif kind == _RESET or (kind == _HEADERS and flags & _END_STREAM):
                     ended.add(stream)
+                    shed += b"overloaded" in payload
                 elif kind == _WINDOW and not stream:
                     window += int.from_bytes(payload)
                 elif kind in (_SETTINGS, _PING) and not flags & _ACK:
                     link.sendall(frame(kind, _ACK, 0, payload * (kind == _PING)))
-    return seconds
+    return seconds, shed

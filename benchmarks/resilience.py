@@ -24,6 +24,7 @@ from fraudline_featurestore.workspace import Workspace
 from fraudline_proto import scoring_pb2 as pb
 
 KILLS, CALLERS = 100, 8
+OVERLOAD_SECONDS = 10
 
 
 def counted(workspace, keys):
@@ -76,27 +77,28 @@ def overload(traffic, home):
     def batches(calls):
         return [pb.ScoreBatchRequest(transactions=traffic.take(16)) for _ in range(calls)]
 
-    for title, make, setting in (
-        ("ScoreBatch of 16", batches, ""),
-        ("Score", traffic.requests, ""),
-        ("Score", traffic.requests, "max_queued_calls = 48"),
+    for title, make, times, setting in (
+        ("ScoreBatch of 16", batches, 3, ""),
+        ("Score by gtct", partial(traffic.requests, model="gtct"), 3, ""),
+        ("Score", traffic.requests, 2, ""),
+        ("Score", traffic.requests, 3, ""),
+        ("Score", traffic.requests, 3, "max_queued_calls = 48"),
     ):
         (home / "fraudline.toml").write_text(setting)
         with running_gateway(home) as (address, process), send.stub_for(address) as stub:
             method = title.split()[0]
-            capacity = send.in_flight(getattr(stub, method), make(2_000))
-            # With a cheaper client than grpcio's, the gateway may take more.
-            probe = flood(address, method, make(int(3 * capacity)), 3 * capacity)
-            seconds = np.nanmax(probe + np.linspace(0, 1, len(probe)))
-            capacity = max(capacity, np.isfinite(probe).sum() / seconds)
-            requests, memory = make(int(3 * capacity * 6)), [peak_gigabytes(process.pid, "VmRSS")]
-            seconds = flood(address, method, requests, 3 * capacity)
-            memory.append(peak_gigabytes(process.pid, "VmRSS"))
-        tails = [round(1e3 * np.nanpercentile(some, 99)) for some in np.array_split(seconds, 6)]
+            capacity = np.median([send.in_flight(getattr(stub, method), make(800)) for _ in "123"])
+            requests = make(int(times * capacity * OVERLOAD_SECONDS))
+            memory = peak_gigabytes(process.pid, "VmRSS")
+            seconds, shed = flood(address, method, requests, times * capacity)
+            growth = peak_gigabytes(process.pid, "VmRSS") - memory
+        answered, each = np.isfinite(seconds), np.array_split(seconds, OVERLOAD_SECONDS)
         print(
-            f"{title} {setting}: at 3 x {capacity:,.0f}/s, {np.isnan(seconds).mean():.0%} shed. "
-            f"The others' p99 in each second: {tails} ms. "
-            f"Memory {memory[0]:.2f} to {memory[1]:.2f} GB",
+            f"{title} {setting}: at {times} x {capacity:,.0f}/s, {shed / len(seconds):.0%} shed "
+            f"and {((~answered).sum() - shed) / len(seconds):.0%} cancelled. "
+            f"The others: {send.percentiles(seconds[answered])} ms, and by the second a p99 of "
+            f"{[round(1e3 * np.nanpercentile(some, 99)) for some in each]}. "
+            f"Memory {memory:.2f} GB, {growth:+.2f}",
             flush=True,
         )
 

@@ -41,8 +41,8 @@ class Settings(BaseSettings):
     """The share of bad rows above which `train` and `ingest` stop."""
     retention: Duration | None = None
     """The age beyond which `fraudline prune` removes transactions."""
-    max_waiting_calls: int = Field(64, ge=1)
-    """Once calls have queued for half a second on end, those beyond this many are shed."""
+    max_waiting_calls: int = Field(128, ge=1)
+    """Once calls have queued for 50 ms on end, more than this many waiting is an overload."""
     max_queued_calls: int = Field(1_000, ge=1)
     """Calls that gRPC may hold before the gateway has seen them. It cancels any more."""
     tls_cert: Path | None = None

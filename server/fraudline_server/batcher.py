@@ -12,6 +12,7 @@ from time import perf_counter, thread_time
 
 from fraudline_featurestore.errors import OverloadedError
 from fraudline_scoring.live import Answer, Request
+from fraudline_server.pressure import ROWS_A_CALL, Pressure
 
 MOST_ROWS = 256
 """In one piece of bulk work, which bounds how long a Score waits behind it."""
@@ -21,15 +22,11 @@ _ALONE = 2.0
 URGENT_ROWS = 32
 """A call of up to this many transactions goes ahead of bulk work."""
 _MOST_BULK_ROWS = 16_384
-_ROWS_A_CALL = 3
-"""gRPC spends as long on a call as the model does on this many rows."""
 _HANDOVER = 250e-6
 """The loop idles less than this before gRPC hands over a call that was waiting."""
 _EMPTY_TURN = 50e-6
 """A turn of the loop that takes longer than this did some work."""
 _OPEN, _OPEN_UNDER_PRESSURE = 4e-3, 20e-3
-_BURST = 0.5
-"""Calls that come without a pause for longer than this are no burst, but a standing queue."""
 _MOST_DOUBT = 1_024
 
 Answers = asyncio.Future[list[Answer]]
@@ -39,35 +36,31 @@ _Call = tuple[Sequence[Request], Answers]
 class Batcher:
     def __init__(self, score: Callable[[Sequence[Request]], list[Answer]], most_calls: int) -> None:
         self._score = score
-        self._most_load = most_calls * (1 + _ROWS_A_CALL)
+        self._pressure = Pressure(most_calls)
         self._loop = asyncio.get_running_loop()
         self._urgent: list[_Call] = []
         self._bulk: deque[_Call] = deque()
         self._load = self._bulk_rows = 0
         self._crowded = False
         self._doubt = self._unheeded = 0
-        self._opened = self._arrived = self._committed = self._shed = -_BURST
+        self._opened = self._arrived = self._committed = self._looked = -_ALONE
         self._last_urgent = -_ALONE
-        self._calm = self._looked = perf_counter()
         self._worked = 0.0
 
     def submit(self, requests: Sequence[Request]) -> Answers:
         """For a call that an authorization waits on. It may be scored before this returns."""
-        self._load += len(requests) + _ROWS_A_CALL
+        self._load += len(requests) + ROWS_A_CALL
         self._urgent.append((requests, answers := self._loop.create_future()))
         self._last_urgent = perf_counter()
         if self._arrive():
             self._flush()
         return answers
 
-    def admit(self) -> None:
-        """Before `submit`: sheds the call if the queue is a standing one, and full."""
-        now = perf_counter()
-        if not self._urgent and now - self._committed > _BURST:
-            self._calm = now
-        if self._load >= self._most_load and self._pressed(now):
-            self._arrived = self._shed = now
-            raise OverloadedError("the gateway is overloaded; nothing was changed, so retry")
+    def sheds(self) -> bool:
+        """Whether to refuse a call that has just come, as the queue is a standing one, and full."""
+        if shed := self._pressure.sheds(len(self._urgent), self._load):
+            self._arrived = perf_counter()
+        return shed
 
     @property
     def piece_rows(self) -> int:
@@ -86,20 +79,17 @@ class Batcher:
         if self._bulk_rows >= _MOST_BULK_ROWS:
             raise OverloadedError("too many batches are waiting; nothing was changed, so retry")
 
-    def _pressed(self, now: float) -> bool:
-        return now - self._calm > _BURST or now - self._shed < _BURST
-
     def _arrive(self) -> bool:
         """Whether this call opens a batch."""
         self._arrived = perf_counter()
         if len(self._urgent) + len(self._bulk) > 1:
             return False
         self._opened = self._arrived
-        if self._opened - self._committed - (thread_time() - self._worked) < _HANDOVER:
+        idle = self._opened - self._committed - (thread_time() - self._worked)
+        self._pressure.note_idle(idle)
+        if idle < _HANDOVER:
             self._unheeded += 1
             self._crowded |= self._unheeded > self._doubt
-        elif not self._crowded:
-            self._calm = self._opened
         return True
 
     def _flush(self) -> None:
@@ -107,12 +97,12 @@ class Batcher:
         if now - self._looked > _EMPTY_TURN:
             self._arrived = now
         self._looked = now
-        if paused := now - self._arrived > _HANDOVER:
-            self._calm = now
         # Under pressure, take in all that gRPC holds: only then can the excess be seen and shed.
-        longest = _OPEN_UNDER_PRESSURE if len(self._urgent) > 1 and self._pressed(now) else _OPEN
-        if paused or not self._crowded or now - self._opened > longest:
-            heavy = self._bulk_rows > URGENT_ROWS
+        thorough = self._pressure.is_on and len(self._urgent) > 1
+        longest = _OPEN_UNDER_PRESSURE if thorough else _OPEN
+        coming = self._crowded and now - self._arrived <= _HANDOVER
+        if not coming or now - self._opened > longest:
+            heavy, load, opened = self._bulk_rows > URGENT_ROWS, self._load, self._opened
             calls = self._commit()
             if self._crowded:
                 # One very quick caller looks like a crowd. Each wait in vain doubles the doubt.
@@ -122,6 +112,8 @@ class Batcher:
             self._crowded = calls > 1 or heavy
             self._opened = self._arrived = self._committed = perf_counter()
             self._worked = thread_time()
+            spent = self._committed - now, self._committed - opened
+            self._pressure.note_batch(load, *spent, cut_short=coming)
         if self._urgent or self._bulk:
             self._loop.call_soon(self._flush)
 

@@ -28,6 +28,7 @@ class Desk:
         self.scorer.live.prepare_to_serve()
         self._metrics, self._calendar = metrics, workspace.calendar
         self._batcher = Batcher(self._commit, workspace.settings.max_waiting_calls)
+        self.sheds = self._batcher.sheds
         self.switch_to(serving)
 
     def switch_to(self, serving: Serving) -> None:
@@ -38,7 +39,6 @@ class Desk:
         self.serving = serving
 
     def score(self, sent: pb.Transaction, model: str, deadline: float) -> Answers:
-        self._batcher.admit()
         return self._batcher.submit([self._request(sent, model, deadline)])
 
     def score_streamed(self, sent: pb.Transaction, model: str, deadline: float) -> Answers:
@@ -49,10 +49,9 @@ class Desk:
     ) -> list[Answer]:
         """A piece at a time, so that other callers get their turn in between."""
         batcher, urgent = self._batcher, len(transactions) <= URGENT_ROWS
-        admit, submit = (
-            (batcher.admit, batcher.submit) if urgent else (batcher.admit_bulk, batcher.submit_bulk)
-        )
-        admit()
+        submit = batcher.submit if urgent else batcher.submit_bulk
+        if not urgent:
+            batcher.admit_bulk()
         self.serving.model(model)
         answers: dict[int, Answer] = {}
         while (start := len(answers)) < len(transactions):

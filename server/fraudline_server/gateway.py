@@ -16,7 +16,6 @@ from grpc_reflection.v1alpha import reflection
 from fraudline_featurestore.kernels.calendar import clock
 from fraudline_featurestore.store.history import drain
 from fraudline_featurestore.workspace import Workspace
-from fraudline_proto import scoring_pb2 as pb
 from fraudline_proto.limits import MAX_MESSAGE_BYTES
 from fraudline_proto.scoring_pb2_grpc import add_ScoringServicer_to_server
 from fraudline_scoring.serving import Serving
@@ -25,11 +24,11 @@ from fraudline_server.desk import Desk
 from fraudline_server.logs import configure_logs
 from fraudline_server.metrics import Metrics
 from fraudline_server.relays import Relays
-from fraudline_server.servicer import Scoring
+from fraudline_server.servicer import SERVICE, Scoring
+from fraudline_server.shedding import Shedding
 from fraudline_server.status import log
 from fraudline_server.upkeep import Upkeep
 
-_SERVICE = pb.DESCRIPTOR.services_by_name["Scoring"].full_name
 _GRACE_SECONDS = 20
 
 
@@ -63,14 +62,14 @@ async def _serve(
         "grpc.server.max_pending_requests": workspace.settings.max_queued_calls,
         "grpc.server.max_pending_requests_hard_limit": workspace.settings.max_queued_calls,
     }
-    server = aio.server(options=list(options.items()))
+    server = aio.server(interceptors=[Shedding(desk.sheds, metrics)], options=list(options.items()))
     probe = health.aio.HealthServicer()
     add_ScoringServicer_to_server(Scoring(desk, relays, access, metrics), server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(probe, server)
     reflection.enable_server_reflection(
-        [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    await probe.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    await probe.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
     upkeep = Upkeep(workspace, desk, metrics)
     await upkeep.start()
     address = access.bind(server)

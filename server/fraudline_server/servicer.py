@@ -24,6 +24,7 @@ from fraudline_server.relay import WorkerError
 from fraudline_server.relays import Relays
 from fraudline_server.status import CODE_BY_NUMBER, status_of
 
+SERVICE = pb.DESCRIPTOR.services_by_name["Scoring"].full_name
 Context = aio.ServicerContext[Any, Any]
 
 
