@@ -2,9 +2,9 @@
 
 import json
 import subprocess
+import sys
 import tempfile
 import time
-import venv
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,17 +13,18 @@ import numpy as np
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from benchmarks.peers import ALL_FEATURES, stock_trees
+from fraudline_model_repo.older_python import VERSIONS, older_python, pip_install
 from tests.services import ROOT, Server, free_port
 
 TOOLS = ROOT / ".tools/mlserver"
 
 
 def install():
-    """In a virtual environment of its own, as it pins older libraries."""
+    """In a virtual environment of its own, as it needs an older Python and older libraries."""
     if not (TOOLS / "bin/mlserver").exists():
-        venv.create(TOOLS, with_pip=True, upgrade_deps=True)
-        wanted = "mlserver==1.7.1", "mlserver-lightgbm==1.7.1"
-        subprocess.run([TOOLS / "bin/pip", "install", "--quiet", *wanted], check=True)
+        python = older_python() or sys.exit(f"MLServer needs Python {' or '.join(VERSIONS)}")
+        python.make_environment(TOOLS)
+        pip_install(TOOLS, "mlserver==1.7.1", "mlserver-lightgbm==1.7.1")
 
 
 def request(rows):

@@ -1,5 +1,5 @@
 # The gateway. Build from the repository's root: docker build -f docker/Dockerfile .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 # PyTorch's index of CPU builds saves about 3 GB. Triton brings its own for the GPU.
 ARG TORCH_INDEX=""
 WORKDIR /source
@@ -8,7 +8,7 @@ RUN python -m venv /opt/fraudline \
     && /opt/fraudline/bin/pip install --no-cache-dir --constraint constraints.txt \
         ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 # LightGBM needs OpenMP.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 \

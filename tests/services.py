@@ -17,6 +17,7 @@ from fraudline_featurestore.kernels.calendar import clock
 from fraudline_featurestore.progress import silent
 from fraudline_featurestore.store.redis.link import DURABLE
 from fraudline_featurestore.workspace import Workspace
+from fraudline_model_repo.older_python import VERSIONS, older_python
 from fraudline_scoring.records import rebuild_state
 
 ROOT = Path(__file__).parent.parent
@@ -86,6 +87,8 @@ class Triton(Server):
     def __init__(self, home, *flags):
         if sys.platform != "linux":
             pytest.skip("Triton runs on Linux only")
+        if not older_python():
+            pytest.skip(f"Triton needs Python {' or '.join(VERSIONS)}")
         port, tools = free_port(), ROOT / ".tools/triton"
         options = ["--home", home, "--port", port, "--tools", tools, "--", *flags]
         super().__init__([*FRAUDLINE, "triton", *options], port, stdout=subprocess.DEVNULL)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Job:
-    reader: "pa.RecordBatchReader"
-    reading: "Reading"
+    reader: pa.RecordBatchReader
+    reading: Reading
     model: str
     reasons: bool
     out: Path
@@ -82,7 +82,7 @@ def backfill(
         raise InvalidInputError(f"No row could be scored. The first: {cause}")
 
 
-def _in_process(job: _Job, home: Path, ray: str | None) -> "Backfilled":
+def _in_process(job: _Job, home: Path, ray: str | None) -> Backfilled:
     from fraudline_featurestore.files.output import write_scores
     from fraudline_featurestore.kernels.calendar import clock
     from fraudline_featurestore.workspace import Workspace
@@ -105,7 +105,7 @@ def _in_process(job: _Job, home: Path, ray: str | None) -> "Backfilled":
     return done
 
 
-def _through_gateway(job: _Job, target: str, pems: remote.Pems) -> "BackfillSummary":
+def _through_gateway(job: _Job, target: str, pems: remote.Pems) -> BackfillSummary:
     from fraudline_featurestore.files.output import write_scores
 
     summaries: list[BackfillSummary] = []

@@ -19,7 +19,7 @@ def complain(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def say_bad_rows(staged: "Staged | None", what: str = "rows") -> None:
+def say_bad_rows(staged: Staged | None, what: str = "rows") -> None:
     if staged and staged.bad_rows:
         say(f"Left out {staged.bad_rows:,} bad {what} of {staged.rows:,}. The first are:")
         for example in staged.examples:

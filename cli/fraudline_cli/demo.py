@@ -37,7 +37,7 @@ def demo(
 
 
 @contextmanager
-def running_gateway(home: Path, *arguments: str) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+def running_gateway(home: Path, *arguments: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
     """`fraudline serve` on a free port: its address and its process."""
     command = [
         sys.executable,

@@ -83,7 +83,7 @@ def _check_folder(out: Path) -> None:
         raise InvalidInputError(f"--out {out}: {nearest} is not a folder that can be written to.")
 
 
-def _say_evaluation(found: "Evaluation") -> None:
+def _say_evaluation(found: Evaluation) -> None:
     from fraudline_cli.pages.findings import findings
 
     say("\n".join(findings(found)))

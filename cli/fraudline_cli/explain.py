@@ -41,7 +41,7 @@ def explain(
     say(f"The whole account is in {out}.")
 
 
-def _in_process(home: Path, transaction_id: str) -> "ExplainResponse":
+def _in_process(home: Path, transaction_id: str) -> ExplainResponse:
     from fraudline_featurestore.workspace import Workspace
     from fraudline_scoring.explanation import Explanations
     from fraudline_server.explain_worker import as_message

@@ -77,7 +77,7 @@ def schema(
         say(draft_schema(reader).rstrip())
 
 
-def _say_loaded(loaded: "Loaded") -> None:
+def _say_loaded(loaded: Loaded) -> None:
     from fraudline_featurestore.store.reports import Outcome
 
     if loaded.added or loaded.repeated or not loaded.labels:

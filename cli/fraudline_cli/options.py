@@ -33,7 +33,7 @@ Encoding = Annotated[str | None, typer.Option(help="Of text files that are not i
 Sheet = Annotated[str | None, typer.Option(help="Of a workbook that has several.")]
 
 
-def reading(schema: str | None, label_delay: str | None, time_zone: str | None = None) -> "Reading":
+def reading(schema: str | None, label_delay: str | None, time_zone: str | None = None) -> Reading:
     from fraudline_featurestore.files.layouts import LAYOUTS
     from fraudline_featurestore.files.schema import parse_duration
     from fraudline_featurestore.offline.intake import Reading
@@ -41,7 +41,7 @@ def reading(schema: str | None, label_delay: str | None, time_zone: str | None =
     if schema is not None and schema.lower() not in LAYOUTS:
         try:
             schema = Path(schema).read_text("utf-8")
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise InvalidInputError(
                 f"--schema {schema} is neither a UTF-8 file nor a layout ({', '.join(LAYOUTS)})."
             ) from None
@@ -51,10 +51,10 @@ def reading(schema: str | None, label_delay: str | None, time_zone: str | None =
 def sources(
     files: list[Path] | None,
     labels: Path | None,
-    reading: "Reading",
+    reading: Reading,
     encoding: str | None,
     sheet: str | None,
-) -> "material.Files":
+) -> material.Files:
     from fraudline_featurestore.files.sources import open_files
     from fraudline_training import material
 

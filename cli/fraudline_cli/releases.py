@@ -36,10 +36,10 @@ def thresholds(
     say_thresholds(workspace, read_manifest(workspace, post.active))
 
 
-def say_thresholds(workspace: "Workspace", manifest: "Manifest") -> None:
+def say_thresholds(workspace: Workspace, manifest: Manifest) -> None:
     from fraudline_scoring.lineup import read_lineup
 
-    def row(name: str, budget: float | None, point: "OperatingPoint") -> list[str]:
+    def row(name: str, budget: float | None, point: OperatingPoint) -> list[str]:
         allowed = "" if budget is None else f"{100 * budget:g}%"
         rates = f"{point.false_positive_rate:.3%}", f"{point.recall:.1%}", f"{point.precision:.1%}"
         return [name, allowed, f"{point.threshold:.6g}", *rates]
@@ -138,7 +138,7 @@ def shadow(
     say_table(
         ["Answered (frauds)", *(f"would {verdict}" for verdict in VERDICTS)],
         (
-            [verdict, *map("{:,} ({:,})".format, rows[k], frauds[k])]
+            [verdict, *map("{:,} ({:,})".format, rows[k], frauds[k], strict=True)]
             for k, verdict in enumerate(VERDICTS)
         ),
     )

@@ -29,7 +29,7 @@ def pems(ca: Path | None, cert: Path | None, key: Path | None) -> Pems:
 
 
 @contextmanager
-def connected(target: str, files: Pems) -> "Iterator[Client]":
+def connected(target: str, files: Pems) -> Iterator[Client]:
     """The gateway's errors get the exit codes that they would have in this process."""
     import fraudline_client
 

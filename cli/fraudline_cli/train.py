@@ -59,7 +59,7 @@ def train(
             say("  " + shlex.join(["fraudline", "ingest", *map(str, paths), "--home", str(home)]))
 
 
-def say_trained(trained: "Trained") -> None:
+def say_trained(trained: Trained) -> None:
     material, targets, fit = trained.material, trained.targets, trained.manifest.training
     say(f"Layout: {material.schema.name}. Time zone: {material.schema.time_zone}.")
     say_bad_rows(material.staged)

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from itertools import batched
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from zoneinfo import ZoneInfo
 
 import grpc
@@ -19,8 +20,6 @@ from fraudline_proto.scoring_pb2_grpc import ScoringStub
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_Item = TypeVar("_Item")
 
 
 class AsyncClient:
@@ -63,7 +62,7 @@ class AsyncClient:
         self, transactions: Iterable[Transaction], *, model: str = "", timeout: float | None = None
     ) -> list[Result | FraudlineError]:
         outcomes: list[Result | FraudlineError] = []
-        for batch in sent.in_batches(transactions, MAX_BATCH_ROWS):
+        for batch in batched(transactions, MAX_BATCH_ROWS, strict=False):
             zone = await self._zone(model) if sent.needs_zone(batch) else None
             request = sent.batch_request(batch, model, zone)
             with Translating():
@@ -88,14 +87,14 @@ class AsyncClient:
         async for response in _stream(self._stub.ScoreStream, requests(), timeout):
             yield outcome(response)
 
-    async def backfill(self, table: Any, **options: Unpack[BackfillOptions]) -> "pa.Table":
+    async def backfill(self, table: Any, **options: Unpack[BackfillOptions]) -> pa.Table:
         import pyarrow as pa
 
         return pa.Table.from_batches([b async for b in self.backfill_batches(table, **options)])
 
     async def backfill_batches(
         self, table: Any, **options: Unpack[BackfillOptions]
-    ) -> "AsyncIterator[pa.RecordBatch]":
+    ) -> AsyncIterator[pa.RecordBatch]:
         async def requests() -> AsyncIterator[pb.BackfillRequest]:
             # In a thread, as the table may be read from a slow file.
             while request := await asyncio.to_thread(exchange.next_request):
@@ -113,7 +112,7 @@ class AsyncClient:
         self, labels: Iterable[Label], *, timeout: float | None = None
     ) -> list[str]:
         unmatched: list[str] = []
-        for batch in sent.in_batches(labels, MAX_BATCH_ROWS):
+        for batch in batched(labels, MAX_BATCH_ROWS, strict=False):
             zone = await self._zone("") if sent.needs_zone(batch, "known_time") else None
             request = sent.labels_request(batch, zone)
             with Translating():
@@ -147,7 +146,7 @@ class AsyncClient:
         return self._known_zone
 
 
-async def _each(items: Iterable[_Item] | AsyncIterable[_Item]) -> AsyncIterator[_Item]:
+async def _each[Item](items: Iterable[Item] | AsyncIterable[Item]) -> AsyncIterator[Item]:
     if isinstance(items, AsyncIterable):
         async for item in items:
             yield item
@@ -156,12 +155,12 @@ async def _each(items: Iterable[_Item] | AsyncIterable[_Item]) -> AsyncIterator[
             yield item
 
 
-async def _stream(
-    method: Any, requests: AsyncIterator[_Item], timeout: float | None
+async def _stream[Item](
+    method: Any, requests: AsyncIterator[Item], timeout: float | None
 ) -> AsyncIterator[Any]:
     translating = Translating()
 
-    async def noting() -> AsyncIterator[_Item]:
+    async def noting() -> AsyncIterator[Item]:
         try:
             async for request in requests:
                 yield request

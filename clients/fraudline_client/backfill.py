@@ -65,7 +65,7 @@ class Exchange:
         with self._reading:
             return next(self._unsent, None)
 
-    def _requests(self) -> Generator[pb.BackfillRequest, None, None]:
+    def _requests(self) -> Generator[pb.BackfillRequest]:
         import pyarrow as pa
 
         from fraudline_proto.arrow import to_stream
@@ -84,7 +84,7 @@ class Exchange:
                 yield pb.BackfillRequest(arrow_stream=content)
             self._progress("Sending", sent := sent + len(batch), 0)
 
-    def results(self, response: pb.BackfillResponse) -> "list[pa.RecordBatch]":
+    def results(self, response: pb.BackfillResponse) -> list[pa.RecordBatch]:
         import pyarrow as pa
 
         if response.HasField("progress"):
@@ -97,7 +97,7 @@ class Exchange:
         return list(pa.ipc.open_stream(response.arrow_stream)) if response.arrow_stream else []
 
 
-def _plain(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A slice of a dictionary or view column would drag all of the column's text along."""
     import pyarrow as pa
 
@@ -114,7 +114,7 @@ def _plain(batch: "pa.RecordBatch") -> "pa.RecordBatch":
     return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
-def _streams(batch: "pa.RecordBatch") -> Iterator[bytes]:
+def _streams(batch: pa.RecordBatch) -> Iterator[bytes]:
     from fraudline_proto.arrow import to_stream
 
     if batch.nbytes <= _MESSAGE_BYTES or len(batch) == 1:

@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from itertools import batched
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from zoneinfo import ZoneInfo
 
 import grpc
@@ -20,8 +21,6 @@ from fraudline_proto.scoring_pb2_grpc import ScoringStub
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_Message = TypeVar("_Message")
 
 
 class Client:
@@ -65,7 +64,7 @@ class Client:
     ) -> list[Result | FraudlineError]:
         """A result or an error for each, in order. A long batch takes several calls."""
         outcomes: list[Result | FraudlineError] = []
-        for batch in sent.in_batches(transactions, MAX_BATCH_ROWS):
+        for batch in batched(transactions, MAX_BATCH_ROWS, strict=False):
             zone = self._zone(model) if sent.needs_zone(batch) else None
             request = sent.batch_request(batch, model, zone)
             with Translating():
@@ -87,7 +86,7 @@ class Client:
 
         return map(outcome, _stream(self._stub.ScoreStream, requests(), timeout))
 
-    def backfill(self, table: Any, **options: Unpack[BackfillOptions]) -> "pa.Table":
+    def backfill(self, table: Any, **options: Unpack[BackfillOptions]) -> pa.Table:
         """Scores an Arrow, pandas or Polars table point-in-time, and changes no state."""
         import pyarrow as pa
 
@@ -95,7 +94,7 @@ class Client:
 
     def backfill_batches(
         self, table: Any, **options: Unpack[BackfillOptions]
-    ) -> "Iterator[pa.RecordBatch]":
+    ) -> Iterator[pa.RecordBatch]:
         """The same in bounded memory, given a `pyarrow.RecordBatchReader`."""
         with closing(Exchange(table, options)) as exchange:
             requests = iter(exchange.next_request, None)
@@ -105,7 +104,7 @@ class Client:
     def report_labels(self, labels: Iterable[Label], *, timeout: float | None = None) -> list[str]:
         """Returns the ids that the gateway does not know. Their labels are not kept."""
         unmatched: list[str] = []
-        for batch in sent.in_batches(labels, MAX_BATCH_ROWS):
+        for batch in batched(labels, MAX_BATCH_ROWS, strict=False):
             zone = self._zone("") if sent.needs_zone(batch, "known_time") else None
             request = sent.labels_request(batch, zone)
             with Translating():
@@ -139,10 +138,12 @@ class Client:
         return self._known_zone
 
 
-def _stream(method: Any, requests: Iterator[_Message], timeout: float | None) -> Iterator[Any]:
+def _stream[Message](
+    method: Any, requests: Iterator[Message], timeout: float | None
+) -> Iterator[Any]:
     translating = Translating()
 
-    def noting() -> Iterator[_Message]:
+    def noting() -> Iterator[Message]:
         try:
             yield from requests
         except Exception as error:

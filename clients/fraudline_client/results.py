@@ -88,7 +88,7 @@ class Translating:
 
     fault: Exception | None = None
 
-    def __enter__(self) -> "Translating":
+    def __enter__(self) -> Translating:
         return self
 
     def __exit__(self, kind: object, error: Any, traceback: object) -> None:

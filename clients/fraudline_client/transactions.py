@@ -1,15 +1,13 @@
 """Transactions and labels as callers write them, and the messages that they become."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
-from itertools import islice
-from typing import NotRequired, Required, TypedDict, TypeVar
+from typing import NotRequired, Required, TypedDict
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from fraudline_proto import scoring_pb2 as pb
 
-_Item = TypeVar("_Item")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -32,12 +30,6 @@ class Label(TypedDict):
 
 
 _FIELDS = frozenset(Transaction.__annotations__)
-
-
-def in_batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
 
 
 def needs_zone(items: Iterable[Mapping[str, object]], field: str = "event_time") -> bool:

@@ -41,14 +41,14 @@ class Extras:
     codes: Array
 
     @staticmethod
-    def of_events(events: Sequence[Event], fields: Fields) -> "Extras":
+    def of_events(events: Sequence[Event], fields: Fields) -> Extras:
         numeric, text = fields.numeric_columns, fields.text_columns
         numbers = [[event.extras.get(name, nan) for name in numeric] for event in events]
         codes = [[category_code(str(e.extras.get(name, ""))) for name in text] for e in events]
         return Extras(np.array(numbers, np.float64), np.array(codes, np.uint32))
 
     @staticmethod
-    def of_batch(batch: pa.RecordBatch, fields: Fields) -> "Extras":
+    def of_batch(batch: pa.RecordBatch, fields: Fields) -> Extras:
         numbers = np.empty((len(batch), len(fields.numeric_columns)))
         codes = np.empty((len(batch), len(fields.text_columns)), np.uint32)
         for k, name in enumerate(fields.numeric_columns):

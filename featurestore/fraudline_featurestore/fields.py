@@ -55,7 +55,7 @@ class Fields(BaseModel):
         text = [pa.field(name, pa.string()) for name in self.text_columns]
         return pa.schema([*CORE_COLUMNS, *numeric, *text])
 
-    def union(self, other: "Fields") -> "Fields":
+    def union(self, other: Fields) -> Fields:
         return Fields(
             numbers=tuple(dict.fromkeys(self.numbers + other.numbers)),
             categories=tuple(dict.fromkeys(self.categories + other.categories)),

@@ -31,7 +31,7 @@ class Frame(Runs):
     card_states: Array | None = None
     """[B, ...] as `store.nodes.card_features` lays it out, for a release that reads them."""
 
-    def only(self, rows: Array, counterparties: Array | None = None) -> "Frame":
+    def only(self, rows: Array, counterparties: Array | None = None) -> Frame:
         """Some of the transactions, with these counterparties."""
         found = self.at, self.activity, self.card_profiles, self.merchant_profiles
         at, activity, cards, merchants = (column[rows] for column in found)

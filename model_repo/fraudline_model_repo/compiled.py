@@ -1,11 +1,9 @@
 """Numba's decorator, with the function's type kept."""
 
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 
-_Function = TypeVar("_Function")
 
-
-def compiled(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+def compiled[Function](function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

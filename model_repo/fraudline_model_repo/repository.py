@@ -46,7 +46,7 @@ class Repository:
         path = self.root / release / "manifest.json"
         try:
             manifest = Manifest.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             raise ReleaseError(f"{path} is missing, damaged or from a later Fraudline.") from None
         if manifest.format != FORMAT:
             raise ReleaseError(

@@ -57,7 +57,7 @@ class EmbeddedRuntime:
     @staticmethod
     def of(
         repository: Repository, manifest: Manifest, placement: Placement = CPU
-    ) -> "EmbeddedRuntime":
+    ) -> EmbeddedRuntime:
         artifacts = {step.name: repository.artifact(manifest, step) for step in manifest.steps}
         return EmbeddedRuntime(artifacts, manifest.steps, placement)
 

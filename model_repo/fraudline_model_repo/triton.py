@@ -70,7 +70,7 @@ class Triton:
         with _translated():
             self._client.unload_model(release, unload_dependents=True, client_timeout=_LOAD_SECONDS)
 
-    def runtime(self, manifest: Manifest, seconds: float) -> "TritonRuntime":
+    def runtime(self, manifest: Manifest, seconds: float) -> TritonRuntime:
         """One that waits this long for an answer."""
         return TritonRuntime(self._client, manifest, seconds)
 

@@ -58,7 +58,7 @@ class Laps(msgspec.Struct):
 class LiveScorer:
     """For one thread at a time."""
 
-    def __init__(self, workspace: Workspace, remote: "Remote | None" = None) -> None:
+    def __init__(self, workspace: Workspace, remote: Remote | None = None) -> None:
         self._calendar, self.remote = workspace.calendar, remote
         self.live = open_live(workspace)
         self.snapshots = open_snapshots(workspace)

@@ -78,5 +78,5 @@ class Release:
         if not len(flagged) or self._contributions is None:
             return {}
         rows = features[flagged]
-        notes = map(self._reasons.of, rows, self._contributions(rows))
+        notes = map(self._reasons.of, rows, self._contributions(rows), strict=True)
         return dict(zip(flagged.tolist(), notes, strict=True))

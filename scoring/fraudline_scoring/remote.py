@@ -33,7 +33,7 @@ class Remote:
         if release.manifest.release in self._ready and seconds >= _LEAST_SECONDS:
             try:
                 return *release.score(frame, self._triton.runtime(release.manifest, seconds)), False
-            except (TritonError, FloatingPointError):
+            except TritonError, FloatingPointError:
                 self._ready = frozenset()
         return *release.score(frame), True
 

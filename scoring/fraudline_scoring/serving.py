@@ -18,7 +18,7 @@ class Model:
     expectations: Expectations
 
     @staticmethod
-    def of(release: Release, budgets: Budgets) -> "Model":
+    def of(release: Release, budgets: Budgets) -> Model:
         return Model(release, budgets, release.thresholds(budgets), Expectations(release.spec))
 
 
@@ -33,7 +33,7 @@ class Serving:
     repository: Repository
 
     @staticmethod
-    def load(workspace: Workspace, previous: "Serving | None" = None) -> "Serving":
+    def load(workspace: Workspace, previous: Serving | None = None) -> Serving:
         door, lineup = Door(workspace), read_lineup(workspace)
         lineup.require_some()
         held = previous.models.values() if previous else ()

@@ -82,6 +82,6 @@ def _table(content: bytes) -> pa.Table:
     try:
         table = from_stream(content)
         table.validate(full=True)
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise InvalidInputError("arrow_stream is not a whole, valid Arrow IPC stream") from None
     return table

@@ -81,7 +81,7 @@ class Desk:
         return answers
 
 
-def _remote(workspace: Workspace, address: str) -> "Remote":
+def _remote(workspace: Workspace, address: str) -> Remote:
     # Only a gateway that uses Triton waits for its client to load.
     from fraudline_scoring.remote import Remote
 

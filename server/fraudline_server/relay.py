@@ -6,7 +6,6 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
 
@@ -16,30 +15,26 @@ from fraudline_server.frames import HEADER, Kind, frame
 
 MOST_QUESTIONS = 32
 
-_Response = TypeVar("_Response", bound=Message)
-
 
 class WorkerError(Exception):
     def __init__(self, status: pb.Error, *, is_fit: bool) -> None:
         self.status, self.is_fit = status, is_fit
 
 
-class Relay(Generic[_Response]):
+class Relay[Response: Message]:
     """Jobs beyond `workers` wait their turn. A worker that is still fit is kept for the next."""
 
     def __init__(
-        self, home: Path, worker_class: str, response: type[_Response], workers: int
+        self, home: Path, worker_class: str, response: type[Response], workers: int
     ) -> None:
         module = "fraudline_server.worker"
         self._command = sys.executable, "-P", "-m", module, worker_class, str(home)
         self._response, self._turns = response, asyncio.Semaphore(workers)
         self._idle: Process | None = None
-        self._questions: set[asyncio.Task[_Response]] = set()
+        self._questions: set[asyncio.Task[Response]] = set()
 
     @asynccontextmanager
-    async def run(
-        self, requests: AsyncIterator[Message]
-    ) -> AsyncIterator[AsyncIterator[_Response]]:
+    async def run(self, requests: AsyncIterator[Message]) -> AsyncIterator[AsyncIterator[Response]]:
         async with self._turns:
             worker, self._idle = self._idle, None
             if worker is None or worker.returncode is not None:
@@ -59,7 +54,7 @@ class Relay(Generic[_Response]):
                 if is_fit:
                     self._idle = worker
 
-    async def ask(self, request: Message) -> _Response:
+    async def ask(self, request: Message) -> Response:
         """A short job. It outlives a caller who gives up, or short deadlines would stop every
         worker while it starts."""
         if len(self._questions) >= MOST_QUESTIONS:
@@ -74,7 +69,7 @@ class Relay(Generic[_Response]):
             question.cancel()
         _stop(self._idle)
 
-    async def _answer(self, request: Message) -> _Response:
+    async def _answer(self, request: Message) -> Response:
         async def alone() -> AsyncIterator[Message]:
             yield request
 
@@ -82,12 +77,12 @@ class Relay(Generic[_Response]):
             (answer,) = [response async for response in responses]
         return answer
 
-    def _forget(self, question: asyncio.Task[_Response]) -> None:
+    def _forget(self, question: asyncio.Task[Response]) -> None:
         self._questions.discard(question)
         if not question.cancelled():
             question.exception()  # Or asyncio would log the error of one that nobody awaits.
 
-    async def _responses(self, worker: Process) -> AsyncIterator[_Response]:
+    async def _responses(self, worker: Process) -> AsyncIterator[Response]:
         assert worker.stdout
         while True:
             try:

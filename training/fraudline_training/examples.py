@@ -34,11 +34,11 @@ class Examples:
         ends = np.cumsum([len(frame.at) for frame in self.frames])
         return list(zip(np.split(column, ends[:-1]), self.frames, strict=True))
 
-    def with_card_states(self, by_seq: Array) -> "Examples":
+    def with_card_states(self, by_seq: Array) -> Examples:
         pieces = self.by_frame(by_seq[self.seq.argsort().argsort()])
         return replace(self, frames=[replace(frame, card_states=own) for own, frame in pieces])
 
-    def only(self, chosen: Array, counterparties: Array | None = None) -> "Examples":
+    def only(self, chosen: Array, counterparties: Array | None = None) -> Examples:
         """The chosen rows, each with its row of `counterparties`."""
         frames, start = [], 0
         for frame in self.frames:

@@ -81,4 +81,4 @@ def _read(workspace: Workspace, view: str, keys: Sequence[int]) -> list[unpack.R
             return list(map(unpack.card_history, live.states(CARDS, keys, cards.CARD)))
         frauds = (np.frombuffer(packed, merchants.FRAUD) for packed in live.values(FRAUDS, keys))
         states = live.states(MERCHANTS, keys, merchants.ACTIVITY)
-        return list(map(unpack.merchant_activity, states, frauds))
+        return list(map(unpack.merchant_activity, states, frauds, strict=True))

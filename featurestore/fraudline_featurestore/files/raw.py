@@ -6,7 +6,6 @@ How to read `1.234` or `01/02/2024` depends on the rest of the file, so all of i
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +31,6 @@ from fraudline_featurestore.files.headers import (
 from fraudline_featurestore.sql import Database, literal, name
 
 TABLE = "staging_raw"
-Convention = TypeVar("Convention", bound=str)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Cells:
         cells = self.batch.column(position)
         try:
             return convert(cells)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError:
             raise InvalidInputError(
                 f"{shown(column)} holds {cells.type}, which cannot be read. "
                 "Save it as text, numbers or times."
@@ -140,7 +138,7 @@ def raw_table(
         db.execute(f"DROP TABLE {TABLE}")
 
 
-def settle(
+def settle[Convention: str](
     column: Column,
     others: Sequence[Column],
     proofs: Callable[[Column], Mapping[Convention, str]],

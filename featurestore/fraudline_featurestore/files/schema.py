@@ -130,7 +130,7 @@ class Schema(BaseModel):
     def _check_zone(cls, zone: str) -> str:
         try:
             ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"{zone!r} is not an IANA zone, such as Europe/Paris") from None
         return zone
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ def sheet_source(path: Path, sheet: str | None) -> Source:
 
     def batches() -> Batches:
         rows = islice(_rows(path, sheet), at + 1, None)
-        while batch := list(islice(rows, _BATCH_ROWS)):
+        for batch in batched(rows, _BATCH_ROWS, strict=False):
             cells = [pa.array(column, pa.string()) for column in zip(*batch, strict=True)]
             yield pa.RecordBatch.from_arrays(cells, schema=columns)
 

@@ -12,7 +12,7 @@ from fraudline_featurestore.errors import InvalidInputError
 HEAD_ROWS = 100
 """The header is looked for among this many rows."""
 
-Batches = Generator[pa.RecordBatch, None, None]
+Batches = Generator[pa.RecordBatch]
 
 
 @dataclass(frozen=True)

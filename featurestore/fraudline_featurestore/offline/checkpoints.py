@@ -34,7 +34,7 @@ class Checkpoint:
     """The stamp of the latest refresh's rows in history."""
 
     @staticmethod
-    def load(workspace: Workspace, release: str, width: int) -> "Checkpoint":
+    def load(workspace: Workspace, release: str, width: int) -> Checkpoint:
         """Without a file it has no nodes, and all of history is still to come."""
         path = _path(workspace, release)
         try:

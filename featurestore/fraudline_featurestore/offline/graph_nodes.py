@@ -35,7 +35,7 @@ class GraphNodes:
         self._slots = {key: slot for slot, key in enumerate(keys.tolist())}
 
     @staticmethod
-    def none(width: int) -> "GraphNodes":
+    def none(width: int) -> GraphNodes:
         return GraphNodes(np.array([NO_KEY]), np.zeros(1, state_record(width)))
 
     def __len__(self) -> int:

@@ -158,6 +158,5 @@ def record_transactions(
 def labels_in(batch: pa.RecordBatch) -> list[Label]:
     rows = batch.select(LABEL_COLUMNS.names).filter(batch["is_fraud"].is_valid())
     ids, verdicts, known = rows.columns
-    return list(
-        map(Label, ids.to_pylist(), verdicts.to_pylist(), known.cast(pa.int64()).to_pylist())
-    )
+    columns = ids.to_pylist(), verdicts.to_pylist(), known.cast(pa.int64()).to_pylist()
+    return list(map(Label, *columns, strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -13,7 +13,6 @@ from fraudline_featurestore.store.tables import Tables
 
 CARDS, MERCHANTS, FRAUDS = "cards", "merchants", "frauds"
 _ATTEMPTS = 20
-_Result = TypeVar("_Result")
 
 
 class ConflictError(Exception):
@@ -47,7 +46,7 @@ class Known(msgspec.Struct, frozen=True, gc=False):
 
 
 class LiveStore(Tables, Protocol):
-    def atomically(self, work: Callable[[], _Result]) -> _Result:
+    def atomically[Result](self, work: Callable[[], Result]) -> Result:
         """Does `work` inside `writing()`, and again after a conflict."""
         for _ in range(_ATTEMPTS):
             try:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fraudline_featurestore.store.redis.link import Link
 
 
-def redis_of(workspace: Workspace) -> "Link | None":
+def redis_of(workspace: Workspace) -> Link | None:
     """None if the stores are embedded. Settings alone never switch stores, as one would be old."""
     if not workspace.exists:
         return None

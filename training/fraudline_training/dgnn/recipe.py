@@ -34,7 +34,7 @@ class Recipe:
     def pretraining_steps(self) -> int:
         return round(self.pretraining * self.steps)
 
-    def under(self, settings: Settings) -> "Recipe":
+    def under(self, settings: Settings) -> Recipe:
         recipe = replace(self, steps=min(self.steps, settings.network_steps or self.steps))
         if "contrastive" in settings.network_without:
             return replace(recipe, pretraining=0, contrast=0)

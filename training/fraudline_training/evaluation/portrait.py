@@ -23,7 +23,8 @@ def sample_of(is_fraud: Array, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     frauds, genuine = (rng.permutation(np.flatnonzero(side)) for side in (is_fraud, ~is_fraud))
     frauds = frauds[:_FRAUDS]
-    return np.sort(np.r_[frauds, genuine[: max(_EXPLAINED, len(frauds) * _GENUINE // _FRAUDS)]])
+    genuine = genuine[: max(_EXPLAINED, len(frauds) * _GENUINE // _FRAUDS)]
+    return np.sort(np.concatenate([frauds, genuine]))
 
 
 def portray(insight: Insight, features: Array, is_fraud: Array, seed: int) -> Portrait:

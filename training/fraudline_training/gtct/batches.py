@@ -24,7 +24,7 @@ class Batch:
     tabular: Tensor
     counterparties: Tensor
 
-    def first(self, stretches: int) -> "Batch":
+    def first(self, stretches: int) -> Batch:
         rows = int((self.place < stretches * STRIDE).sum())
         return Batch(
             self.sequence[:stretches],

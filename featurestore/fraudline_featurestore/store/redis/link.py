@@ -37,7 +37,7 @@ class Link:
         self.stamp = f"{FORMAT} {workspace.facts.key_fingerprint}".encode()
 
     @staticmethod
-    def existing(workspace: Workspace, prefix: str) -> "Link":
+    def existing(workspace: Workspace, prefix: str) -> Link:
         link = Link(workspace, prefix)
         if not link.is_filled():
             if workspace.has_history or link.note("stamp"):

@@ -7,6 +7,7 @@ marked stale, as the row counts too few events. The next refresh ends a copy tha
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import batched, chain
 from typing import Any
 
 import msgspec
@@ -66,9 +67,8 @@ class RedisSnapshots(SnapshotStore):
         if keys and table not in self._drafted:
             self._link.call("SADD", self._drafts, table)
             self._drafted.add(table)
-        flat = [item for pair in zip(keys, values, strict=True) for item in pair]
-        for start in range(0, len(flat), 2 * _KEYS_A_CALL):
-            self._link.call("HSET", self._draft(table), *flat[start : start + 2 * _KEYS_A_CALL])
+        for pairs in batched(zip(keys, values, strict=True), _KEYS_A_CALL, strict=False):
+            self._link.call("HSET", self._draft(table), *chain.from_iterable(pairs))
 
     def clear(self, table: str) -> None:
         self._link.call("UNLINK", self._draft(table))
@@ -111,7 +111,7 @@ class RedisSnapshots(SnapshotStore):
         return self._link.key(f"draft:{table}")
 
     def _get(self, table: str, keys: Sequence[int]) -> list[Any]:
-        pieces = (keys[k : k + _KEYS_A_CALL] for k in range(0, len(keys), _KEYS_A_CALL))
+        pieces = batched(keys, _KEYS_A_CALL, strict=False)
         return [value for some in pieces for value in self._link.call("HMGET", table, *some)]
 
     def _commit(self) -> None:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +82,9 @@ class SharedFile(Tables):
         if len(keys) == 1:
             return self._run(f"{select} = ?", keys).fetchall()
         rows = []
-        for start in range(0, len(keys), _KEYS_A_QUERY):
-            some = list(keys[start : start + _KEYS_A_QUERY])
+        for some in batched(keys, _KEYS_A_QUERY, strict=False):
             # Padded to a power of two, so that few statements have to be compiled.
-            some += [None] * ((1 << (len(some) - 1).bit_length()) - len(some))
+            some += (None,) * ((1 << (len(some) - 1).bit_length()) - len(some))
             rows += self._run(f"{select} IN (?{',?' * (len(some) - 1)})", some).fetchall()
         return rows
 

@@ -52,7 +52,8 @@ class SqliteSnapshots(SharedFile, SnapshotStore):
             cutoff, *values = self._run(_PROFILES, pairs[0]).fetchone()
         else:
             with self.reading():
-                columns = map(self.values, map(profile_view, ENTITIES), zip(*pairs, strict=True))
+                keys = zip(*pairs, strict=True)
+                columns = map(self.values, map(profile_view, ENTITIES), keys, strict=True)
                 values = [value for pair in zip(*columns, strict=True) for value in pair]
                 cutoff = self.cutoff()
         return np.full(len(pairs), cutoff or 0), unpacked([v or b"" for v in values], PROFILE)
