@@ -15,7 +15,7 @@ def significance(plain, embedding, is_fraud, rng):
     both, (rows, freedom) = np.c_[plain, added], added.shape
 
     def fit(features):
-        model = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(features, is_fraud)
+        model = LogisticRegression(alpha=0, solver="newton-cholesky").fit(features, is_fraud)
         chances = model.predict_proba(features)[:, 1]
         return 2 * log_loss(is_fraud, chances, normalize=False), roc_auc_score(is_fraud, chances)
 

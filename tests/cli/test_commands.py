@@ -105,3 +105,13 @@ def test_mistakes_get_a_message_and_an_exit_code(run, home, tmp_path, line, code
     (tmp_path / "in.csv").write_text("event_time,amount\n2025-01-01 10:00:00,5\n")
     result = run(line)
     assert result[0] == code and cause in result[1]
+
+
+def test_triton_names_the_python_that_it_lacks(run, home, tmp_path, monkeypatch):
+    shim = tmp_path / "python3.11"
+    shim.write_text("#!/bin/sh\nexit 127\n")
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    code, output = run(f"triton --home {home} --tools tools")
+    assert code == 1 and "needs Python 3.11 or 3.12" in output
+    assert not (tmp_path / "tools").exists()

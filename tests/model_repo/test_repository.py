@@ -7,6 +7,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from fraudline_featurestore.errors import WorkspaceError
 from fraudline_featurestore.workspace import Workspace
+from fraudline_model_repo.networks import load_script
 from fraudline_model_repo.repository import Repository
 from fraudline_scoring.release import Release
 from fraudline_training.train import MODELS
@@ -23,7 +24,7 @@ def test_configs_fit_tritons_schema_each_other_and_the_files(trained, model):
         assert config.name == name and (root / name / "1").is_dir()
         inputs = [torch.zeros(3, *tensor.dims) for tensor in config.input]
         if config.backend == "pytorch":
-            output = torch.jit.load(root / name / "1/model.pt")(*inputs)
+            output = load_script((root / name / "1/model.pt").read_bytes())(*inputs)
             assert [*output.shape] == [3, *config.output[0].dims] and output.dtype == torch.float32
         elif config.backend == "fil":
             trees = lightgbm.Booster(model_file=root / name / "1/model.txt")

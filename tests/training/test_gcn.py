@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pytest
 import torch
@@ -8,6 +6,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from fraudline_featurestore.kernels import graph
 from fraudline_featurestore.kernels.cards import EVENT
 from fraudline_featurestore.kernels.compiled import HOUR
+from fraudline_model_repo.networks import load_script
 from fraudline_training.fitted import torchscript
 from fraudline_training.gcn import Gcn, PaddedGcn
 from fraudline_training.gcn_fit import edge_list
@@ -37,7 +36,7 @@ def test_the_exported_form_equals_pyg():
         parameter.data.normal_()
     weights = graph.edge_weights(EVENTS, DEPTH, SCALES)
     padded = map(torch.from_numpy, graph.neighbourhoods(NODES, weights, np.arange(len(DEPTH))))
-    exported = torch.jit.load(io.BytesIO(torchscript(PaddedGcn(relations))))
+    exported = load_script(torchscript(PaddedGcn(relations)))
     joined = exported(torch.from_numpy(NODES), *padded)
 
     nodes = torch.from_numpy(NODES)

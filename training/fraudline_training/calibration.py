@@ -17,7 +17,7 @@ def calibrate(chances: Array, is_fraud: Array, weight: Array) -> Calibration:
     logits = np.log(chances[:, 1] + 1e-30) - np.log(chances[:, 0] + 1e-30)
     frauds, genuine = weight[is_fraud].sum(), weight[~is_fraud].sum()
     target = np.where(is_fraud, (frauds + 1) / (frauds + 2), 1 / (genuine + 2))
-    fitted = LogisticRegression(C=1e4, tol=1e-8, max_iter=500).fit(
+    fitted = LogisticRegression(alpha=1e-4, tol=1e-8, max_iter=500).fit(
         np.r_[logits, logits][:, None],
         np.repeat([1, 0], len(logits)),
         sample_weight=np.r_[weight * target, weight * (1 - target)],

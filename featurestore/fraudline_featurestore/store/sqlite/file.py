@@ -22,7 +22,7 @@ class SharedFile(Tables):
         self._path = path
         # SQLite's own waiting is a poll with growing sleeps; a file lock wakes the waiter at once.
         self._writer = FileLock(path.with_suffix(".lock"))
-        self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         self._run = self._db.cursor().execute
         if not self._version():
             self._create(tables)
