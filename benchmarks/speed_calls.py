@@ -26,8 +26,8 @@ def compare_latency(title, runs):
         print(f"{title}, {name}: {send.percentiles(seconds)} ms{echoes}", flush=True)
 
 
-def compare_rates(title, runs):
-    rates = send.in_turns(runs, np.median, rounds=3)
+def compare_rates(title, runs, rounds=3):
+    rates = send.in_turns(runs, np.median, rounds)
     print(f"{title}:", ", ".join(f"{name} {r:,.0f}/s" for name, r in rates.items()), flush=True)
 
 

@@ -118,3 +118,16 @@ class Gateway(Server):
 def move_to_redis(home, url):
     (home / "fraudline.toml").write_text(f'redis_url = "{url}"\n')
     rebuild_state(Workspace(home), clock(), silent)
+
+
+def workers(home, job):
+    """The process ids of a gateway's workers for a job."""
+
+    def command(process):
+        try:
+            return (process / "cmdline").read_bytes()
+        except OSError:
+            return b""
+
+    wanted = f"{job}Worker\0{home}\0".encode()
+    return [int(p.name) for p in Path("/proc").glob("[0-9]*") if command(p).endswith(wanted)]

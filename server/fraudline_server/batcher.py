@@ -62,9 +62,13 @@ class Batcher:
             self._arrived = perf_counter()
         return shed
 
+    def has_scores(self) -> bool:
+        """Whether authorizations have been coming of late."""
+        return perf_counter() - self._last_urgent <= _ALONE
+
     @property
     def piece_rows(self) -> int:
-        return _MOST_ROWS_ALONE if perf_counter() - self._last_urgent > _ALONE else MOST_ROWS
+        return MOST_ROWS if self.has_scores() else _MOST_ROWS_ALONE
 
     def submit_bulk(self, requests: Sequence[Request]) -> Answers:
         """Answers come in the order of submission. At most `piece_rows` at a time."""

@@ -28,7 +28,7 @@ class Desk:
         self.scorer.live.prepare_to_serve()
         self._metrics, self._calendar = metrics, workspace.calendar
         self._batcher = Batcher(self._commit, workspace.settings.max_waiting_calls)
-        self.sheds = self._batcher.sheds
+        self.sheds, self.has_scores = self._batcher.sheds, self._batcher.has_scores
         self.switch_to(serving)
 
     def switch_to(self, serving: Serving) -> None:

@@ -70,7 +70,7 @@ async def _serve(
         [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     await probe.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    upkeep = Upkeep(workspace, desk, metrics)
+    upkeep = Upkeep(workspace, desk, relays, metrics)
     await upkeep.start()
     address = access.bind(server)
     metrics.listen(worker or 0)

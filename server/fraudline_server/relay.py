@@ -25,12 +25,14 @@ class Relay[Response: Message]:
     """Jobs beyond `workers` wait their turn. A worker that is still fit is kept for the next."""
 
     def __init__(
-        self, home: Path, worker_class: str, response: type[Response], workers: int
+        self, home: Path, worker_class: str, response: type[Response], workers: int, niceness: int
     ) -> None:
         module = "fraudline_server.worker"
-        self._command = sys.executable, "-P", "-m", module, worker_class, str(home)
+        self._command = sys.executable, "-P", "-m", module, str(niceness), worker_class, str(home)
         self._response, self._turns = response, asyncio.Semaphore(workers)
         self._idle: Process | None = None
+        self.busy: set[int] = set()
+        """The process ids of workers that have a job."""
         self._questions: set[asyncio.Task[Response]] = set()
 
     @asynccontextmanager
@@ -42,6 +44,7 @@ class Relay[Response: Message]:
                     *self._command, stdin=PIPE, stdout=PIPE
                 )
             feeding, is_fit = asyncio.create_task(_feed(worker, requests)), False
+            self.busy.add(worker.pid)
             try:
                 yield self._responses(worker)
                 is_fit = True
@@ -49,6 +52,7 @@ class Relay[Response: Message]:
                 is_fit = error.is_fit
                 raise
             finally:
+                self.busy.remove(worker.pid)
                 feeding.cancel()
                 _stop(self._idle if is_fit else worker)
                 if is_fit:

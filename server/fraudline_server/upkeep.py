@@ -14,6 +14,7 @@ from fraudline_scoring.lineup import read_lineup
 from fraudline_scoring.serving import Serving
 from fraudline_server.desk import Desk
 from fraudline_server.metrics import Metrics
+from fraudline_server.relays import Relays
 from fraudline_server.status import log, status_of
 
 _DRAIN_ROWS = 100_000
@@ -21,8 +22,9 @@ _DRAIN_SECONDS = 600
 
 
 class Upkeep:
-    def __init__(self, workspace: Workspace, desk: Desk, metrics: Metrics) -> None:
+    def __init__(self, workspace: Workspace, desk: Desk, relays: Relays, metrics: Metrics) -> None:
         self._workspace, self._desk, self._metrics = workspace, desk, metrics
+        self._relays = relays
         self._checkpointer = open_live(workspace)
         self._checkpointed = 0
         self._drained_at = monotonic()
@@ -40,6 +42,7 @@ class Upkeep:
             self._tend_triton: 0.5,
             self._drain: 5.0,
             self._count: 0.1,
+            self._share_cores: 0.1,
             self._survey: 60.0,
         }
         self._tasks = [asyncio.create_task(self._every(*chore)) for chore in chores.items()]
@@ -93,6 +96,9 @@ class Upkeep:
 
     async def _count(self) -> None:
         self._metrics.count()
+
+    async def _share_cores(self) -> None:
+        self._relays.share_cores(with_scores=self._desk.has_scores())
 
     async def _survey(self) -> None:
         await asyncio.to_thread(self._metrics.survey, self._desk.serving, clock())

@@ -11,9 +11,10 @@ from typing import BinaryIO
 
 if __name__ == "__main__":
     # Before the imports below: they are slow, and threads that they start keep their priority.
-    os.nice(19)
+    os.nice(int(sys.argv[1]))
     if sys.platform == "linux":
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        # Never preempts the gateway on waking. SCHED_IDLE would starve it on a busy machine.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # Out of Ctrl-C's reach. Not a session of its own, which Linux would give an equal share.
     os.setpgrp()
 
@@ -76,5 +77,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    _, worker_class, home = sys.argv
+    worker_class, home = sys.argv[2:]
     pkgutil.resolve_name(worker_class)(Workspace(Path(home)), sys.stdin.buffer, replies).run()

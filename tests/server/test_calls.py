@@ -1,13 +1,17 @@
 """Each RPC over real gRPC, on one shared gateway."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import grpc
+import pyarrow as pa
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -18,7 +22,7 @@ from fraudline_client import transactions
 from fraudline_proto import scoring_pb2 as pb
 from fraudline_proto.limits import MAX_BATCH_ROWS
 from fraudline_proto.scoring_pb2_grpc import ScoringStub
-from tests import world
+from tests import services, world
 from tests.world import purchase
 
 
@@ -206,3 +210,30 @@ def test_wild_requests_get_a_score_or_a_callers_error_and_spoil_nothing(stub, se
     faults = {StatusCode.INVALID_ARGUMENT.value[0], StatusCode.ALREADY_EXISTS.value[0]}
     assert all(r.error.code in faults or 0 < r.response.score <= 1 for r in results)
     assert 0 < last.response.score <= 1
+
+
+def test_a_backfill_keeps_to_half_of_the_cores_only_while_scores_come(client, shared_gateway):
+    table, cores = world.table_of(world.later()[:5]), sorted(os.sched_getaffinity(0))
+    done, numbers = threading.Event(), count()
+
+    def batches():
+        yield from table.to_batches()
+        done.wait()
+
+    def runs_on(wanted):
+        pids = services.workers(shared_gateway[0], "Backfill")
+        return [sorted(os.sched_getaffinity(pid)) for pid in pids] == [wanted]
+
+    def makes_room():
+        client.score(**purchase(f"room-{next(numbers)}", card_id=world.card(950)))
+        return runs_on(cores[len(cores) // 2 :])
+
+    with ThreadPoolExecutor() as pool:
+        reader = pa.RecordBatchReader.from_batches(table.schema, batches())
+        scores = pool.submit(client.backfill, reader)
+        try:
+            world.eventually(makes_room)
+            world.eventually(lambda: runs_on(cores))
+        finally:
+            done.set()
+        assert len(scores.result()) == len(table)
