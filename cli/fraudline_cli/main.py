@@ -1,6 +1,7 @@
 """The commands, and the one table from errors to exit codes."""
 
 import sys
+import warnings
 
 import typer
 
@@ -64,7 +65,14 @@ EXIT_CODES: dict[type[Exception], int] = {
 }
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *_: object) -> None:
+    """Feast turns on every library's deprecation warnings, about which a user can do nothing."""
+    if not issubclass(category, DeprecationWarning):
+        complain(f"Warning: {message}")
+
+
 def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
         app()
     except tuple(EXIT_CODES) as error:
