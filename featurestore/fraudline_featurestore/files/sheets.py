@@ -54,9 +54,11 @@ def _choose(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> Calam
     if wanted is not None:
         if wanted not in names:
             raise InvalidInputError(f"{path} has no sheet {shown(wanted)}, only {listed(names)}.")
-        return workbook.get_sheet_by_name(wanted)
+        return workbook.get_sheet_by_name(wanted, load_merged_cells=False)
     visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [workbook.get_sheet_by_name(name) for name in visible or names]
+    sheets = [
+        workbook.get_sheet_by_name(name, load_merged_cells=False) for name in visible or names
+    ]
     # A sheet of notes is one column wide.
     tables = [s for s in sheets if s.width > 1] or [s for s in sheets if s.height]
     if len(tables) > 1:
