@@ -1,9 +1,11 @@
 """A gateway under kills, overload, a backfill, and a merchant with a million transactions."""
 
 import random
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 import grpc
@@ -22,8 +24,10 @@ from fraudline_featurestore.store.live import CARDS
 from fraudline_featurestore.store.opening import open_live
 from fraudline_featurestore.workspace import Workspace
 from fraudline_proto import scoring_pb2 as pb
+from fraudline_scoring.lineup import read_lineup
 
 KILLS, CALLERS = 100, 8
+REFRESH_KILLS = 20
 OVERLOAD_SECONDS = 10
 
 
@@ -73,6 +77,43 @@ def kills(traffic, home):
     print(f"{KILLS} kills, {len(answers):,} answers: {wrong}")
 
 
+def killed_refreshes(traffic, home):
+    """Each day's refresh is killed, and left for the next to mend. A twin's runs undisturbed."""
+    times, rng = traffic.table.trans_date_trans_time, random.Random(0)
+    days = [times.min().floor("D") + timedelta(k + 1) for k in range(REFRESH_KILLS + 2)]
+    past = traffic.table[times < days[-1]]
+    past.to_parquet(rows := home.parent / "rows.parquet", index=False)
+    timed([BIN / "fraudline", "ingest", rows, "--home", home])
+
+    def refresh(home, day):
+        return [BIN / "fraudline", "refresh", "--until", day.isoformat(), "--home", home]
+
+    def answers(home):
+        timed(refresh(home, days[-1]))
+        with running_gateway(home) as (address, _), send.stub_for(address) as stub:
+            return [stub.Score(request) for request in requests]
+
+    traffic.take(len(past))
+    models = read_lineup(Workspace(home)).models
+    requests = [request for model in models for request in traffic.requests(1_000, model)]
+    (seconds, _), killed = timed(refresh(home, days[0])), 0
+    with send.copy_of(home) as twin:
+        expected = answers(twin)
+    for day in days[1:-1]:
+        try:
+            # The first half goes on imports.
+            moment = seconds * rng.uniform(0.5, 1)
+            subprocess.run(refresh(home, day), capture_output=True, check=True, timeout=moment)
+        except subprocess.TimeoutExpired:
+            killed += 1
+    found = answers(home)
+    gap = max(abs(a.score - b.score) for a, b in zip(found, expected, strict=True))
+    print(
+        f"{killed} refreshes killed. {len(found):,} scores by {', '.join(models)} are within "
+        f"{gap:.0e} of the twin's, and {sum(answer.stale for answer in found)} are stale"
+    )
+
+
 def overload(traffic, home):
     def batches(calls):
         return [pb.ScoreBatchRequest(transactions=traffic.take(16)) for _ in range(calls)]
@@ -110,35 +151,30 @@ def beside_backfill(traffic, home):
         Client(address) as client,
     ):
         client.backfill(traffic.table[:1_000])
-        run, stopping = partial(send.open_loop, stub.Score, rate=300), threading.Event()
-        quiet, requests = run(traffic.requests(3_000)), traffic.requests(3_000)
         traffic.table.to_parquet(rows := home.parent / "rows.parquet", index=False)
 
-        def backfill():
-            while not stopping.is_set():
-                out = rows.with_name("out.parquet")
-                timed(
-                    [
-                        "nice",
-                        "-19",
-                        BIN / "fraudline",
-                        "backfill",
-                        rows,
-                        "--out",
-                        out,
-                        "--target",
-                        address,
-                    ]
-                )
+        out = rows.with_name("out.parquet")
+        command = ["nice", "-19", BIN / "fraudline", "backfill", rows, "--out", out]
 
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(backfill)
-            time.sleep(2)
-            busy = run(requests)
-            stopping.set()
-    print(
-        f"Score alone {send.percentiles(quiet)} ms, during a backfill {send.percentiles(busy)} ms"
-    )
+        def alone(rate):
+            return send.open_loop(stub.Score, traffic.requests(5 * rate), rate)
+
+        def beside(rate):
+            def backfill():
+                while not stopping.is_set():
+                    timed([*command, "--target", address])
+
+            with ThreadPoolExecutor(1) as pool:
+                stopping = threading.Event()
+                pool.submit(backfill)
+                time.sleep(2)
+                seconds = alone(rate)
+                stopping.set()
+            return seconds
+
+        for rate in (100, 300):
+            runs = {"alone": partial(alone, rate), "during a backfill": partial(beside, rate)}
+            compare_latency(f"Score at {rate}/s", runs)
 
 
 def large_merchant(traffic, home):
@@ -163,6 +199,7 @@ def large_merchant(traffic, home):
 
 PARTS = {
     "kills": kills,
+    "refresh": killed_refreshes,
     "overload": overload,
     "backfill": beside_backfill,
     "merchant": large_merchant,
