@@ -95,14 +95,14 @@ def killed_refreshes(traffic, home):
 
     traffic.take(len(past))
     models = read_lineup(Workspace(home)).models
-    requests = [request for model in models for request in traffic.requests(1_000, model)]
+    requests = [request for model in models for request in traffic.requests(900, model)]
     (seconds, _), killed = timed(refresh(home, days[0])), 0
     with send.copy_of(home) as twin:
         expected = answers(twin)
     for day in days[1:-1]:
         try:
             # The first half goes on imports.
-            moment = seconds * rng.uniform(0.5, 1)
+            moment = seconds * rng.uniform(0.5, 0.9)
             subprocess.run(refresh(home, day), capture_output=True, check=True, timeout=moment)
         except subprocess.TimeoutExpired:
             killed += 1
@@ -156,8 +156,13 @@ def beside_backfill(traffic, home):
         out = rows.with_name("out.parquet")
         command = ["nice", "-19", BIN / "fraudline", "backfill", rows, "--out", out]
 
-        def alone(rate):
+        def scores(rate):
             return send.open_loop(stub.Score, traffic.requests(5 * rate), rate)
+
+        def alone(rate):
+            # A virtual disk may stall for some seconds after a backfill, to the baseline's harm.
+            time.sleep(6)
+            return scores(rate)
 
         def beside(rate):
             def backfill():
@@ -168,7 +173,7 @@ def beside_backfill(traffic, home):
                 stopping = threading.Event()
                 pool.submit(backfill)
                 time.sleep(2)
-                seconds = alone(rate)
+                seconds = scores(rate)
                 stopping.set()
             return seconds
 

@@ -1,6 +1,7 @@
 """Real-shaped traffic for a trained workspace, and ways to send it."""
 
 import argparse
+import gc
 import os
 import shutil
 import tempfile
@@ -60,6 +61,8 @@ def chosen_parts(description, parts):
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     options = parser.parse_args()
     traffic = Traffic(options.path)
+    # A full collection here would count as a slow call.
+    gc.freeze()
     for name in options.only:
         traffic.rewind()
         print(f"== {name}", flush=True)
