@@ -154,7 +154,8 @@ def beside_backfill(traffic, home):
         traffic.table.to_parquet(rows := home.parent / "rows.parquet", index=False)
 
         out = rows.with_name("out.parquet")
-        command = ["nice", "-19", BIN / "fraudline", "backfill", rows, "--out", out]
+        options = "--out", out, "--target", address
+        command = ["nice", "-19", BIN / "fraudline", "backfill", rows, *options]
 
         def scores(rate):
             return send.open_loop(stub.Score, traffic.requests(5 * rate), rate)
@@ -164,17 +165,17 @@ def beside_backfill(traffic, home):
             time.sleep(6)
             return scores(rate)
 
-        def beside(rate):
-            def backfill():
-                while not stopping.is_set():
-                    timed([*command, "--target", address])
+        def backfill_until(stopping):
+            while not stopping.is_set():
+                timed(command)
 
+        def beside(rate):
             with ThreadPoolExecutor(1) as pool:
-                stopping = threading.Event()
-                pool.submit(backfill)
+                backfills = pool.submit(backfill_until, stopping := threading.Event())
                 time.sleep(2)
                 seconds = scores(rate)
                 stopping.set()
+            backfills.result()
             return seconds
 
         for rate in (100, 300):
